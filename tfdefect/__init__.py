@@ -1,0 +1,1 @@
+"""Detectors that find small defects in photos of power lines."""

@@ -1,0 +1,48 @@
+"""The `tfdefect` command. Command modules import heavy libraries only inside `run`, so `--help` answers at once."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from tfdefect.errors import UserError
+
+COMMANDS = {
+    "train": "Train a detector, score it and export a SavedModel.",
+    "evaluate": "Score a model, or a COCO results file, on labelled photos.",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `tfdefect COMMAND ...` and return its exit code."""
+    parser = argparse.ArgumentParser(prog="tfdefect", description="Find small defects in photos of power lines.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary, add_help=False)
+    argv = sys.argv[1:] if argv is None else argv
+    name = parser.parse_args(argv[:1]).command
+    return run_command(name, argv[1:], prog=f"tfdefect {name}")
+
+
+def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None = None) -> int:
+    """Run one command. Its module gives `add_arguments(parser)` and `run(arguments) -> exit code`."""
+    command = import_module(f"tfdefect.cli.{name}")
+    parser = argparse.ArgumentParser(prog=prog, description=COMMANDS[name], allow_abbrev=False)
+    command.add_arguments(parser)
+    arguments = parser.parse_args(argv)
+    log, handler = logging.getLogger("tfdefect"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        return command.run(arguments)
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interrupt:
+        print(str(interrupt) or "Interrupted.", file=sys.stderr)
+        return 130
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,1 @@
+"""Labelled photos: readers, checks and splits."""

@@ -1,0 +1,1 @@
+"""One object per detector, binding its network, anchors, assigner, losses and decoding."""

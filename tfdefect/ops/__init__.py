@@ -1,0 +1,1 @@
+"""Pure tensor functions. Boxes are float32 xyxy in pixels."""

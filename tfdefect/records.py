@@ -1,0 +1,56 @@
+"""Framework-free records. Boxes are float32 xyxy in continuous pixels of the upright photo; labels run 0..K-1."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Annotations:
+    """The labelled objects of one photo."""
+
+    boxes: np.ndarray  # [N,4] float32
+    labels: np.ndarray  # [N] int32
+    ignore: np.ndarray  # [N] bool: crowds and "difficult" objects, neither target nor background
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Detections:
+    """What a model found in one photo, best score first."""
+
+    boxes: np.ndarray  # [N,4] float32
+    scores: np.ndarray  # [N] float32
+    labels: np.ndarray  # [N] int32
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self, selection: np.ndarray | slice) -> Detections:
+        return Detections(self.boxes[selection], self.scores[selection], self.labels[selection])
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Photo:
+    """One labelled photo. Its size is that of the upright pixels."""
+
+    path: Path
+    width: int
+    height: int
+    annotations: Annotations
+    id: int | str  # `image_id` in COCO results; unique within its split
+    source: str = ""  # which data set it came from, when several are merged
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Labelled photos by split: `train`, `val`, `test`, or `all` where the source has no splits."""
+
+    classes: tuple[str, ...]
+    category_ids: tuple[int, ...]  # each class's `category_id` in COCO results
+    splits: dict[str, tuple[Photo, ...]] = field(repr=False)
