@@ -1,0 +1,63 @@
+"""Metrics as a few lines and a table, for terminals, notebooks and pages."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jinja2 import Template
+
+_NOTEBOOK = Template(
+    "{% for line in lines %}<p>{{ line }}</p>{% endfor %}<table>{% for row in rows %}{% set first = loop.first %}<tr>"
+    "{% for cell in row %}{% if first %}<th>{{ cell }}</th>{% else %}<td>{{ cell }}</td>{% endif %}{% endfor %}"
+    "</tr>{% endfor %}</table>",
+    autoescape=True,
+)
+
+
+def percent(fraction: float | None) -> str:
+    return "–" if fraction is None else f"{100 * fraction:.1f}"
+
+
+def notebook_html(lines: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Sentences, then a table whose first row is its header."""
+    return _NOTEBOOK.render(lines=lines, rows=rows)
+
+
+def class_table(metrics: Mapping[str, Any]) -> list[list[str]]:
+    """A header and a row for each class, with fractions as percentages."""
+    rows = [["class", "objects", "AP50", "AP50-95", "threshold", "precision", "recall", "F1"]]
+    for name, row in metrics["classes"].items():
+        areas = [percent(row[key]) for key in ("ap50", "ap")]
+        rates = [percent(row[key]) for key in ("precision", "recall", "f1")]
+        rows.append([name, str(row["objects"]), *areas, f"{row['threshold']:.3f}", *rates])
+    return rows
+
+
+def headlines(metrics: Mapping[str, Any]) -> list[str]:
+    interval, inspection = metrics["map50_interval"], metrics["inspection"]
+    spread = f" (95% interval {percent(interval[0])} to {percent(interval[1])})" if interval else ""
+    sizes = ", ".join(f"{name} {percent(size['map50'])}" for name, size in metrics["sizes"].items())
+    lines = [
+        f"mAP50 {percent(metrics['map50'])}{spread}, AP50-95 {percent(metrics['coco']['AP'])}, "
+        f"on {metrics['photos']} photos. mAP50 by size: {sizes}."
+    ]
+    if inspection["defect_classes"]:
+        lines.append(
+            f"At the thresholds: {inspection['defects_found']} of {inspection['defects']} defects found, "
+            f"{inspection['false_alarms_per_photo']:.2f} false alarms a photo, "
+            f"{inspection['clean_photos_flagged']} of {inspection['clean_photos']} clean photos flagged, "
+            f"{inspection['defective_photos_passed']} of {inspection['defective_photos']} defective photos passed."
+        )
+    lines += [
+        f"{name}: mAP50 {percent(source['map50'])} on {source['photos']} photos."
+        for name, source in metrics["sources"].items()
+    ]
+    return lines + list(metrics["notes"])
+
+
+def text_summary(metrics: Mapping[str, Any]) -> str:
+    rows = class_table(metrics)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+    return "\n".join([*table, "", *headlines(metrics)])
