@@ -15,6 +15,8 @@ class Annotations:
     boxes: np.ndarray  # [N,4] float32
     labels: np.ndarray  # [N] int32
     ignore: np.ndarray  # [N] bool: crowds and "difficult" objects, neither target nor background
+    areas: np.ndarray | None = None  # [N] float32 px², the mask areas by which COCO sorts sizes; None: box areas
+    crowd: np.ndarray | None = None  # [N] bool, the ignored objects that are COCO crowds; None: none is
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -45,6 +47,7 @@ class Photo:
     annotations: Annotations
     id: int | str  # `image_id` in COCO results; unique within its split
     source: str = ""  # which data set it came from, when several are merged
+    name: str = ""  # its path inside that data set, the same wherever the data set is kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,3 +57,9 @@ class Dataset:
     classes: tuple[str, ...]
     category_ids: tuple[int, ...]  # each class's `category_id` in COCO results
     splits: dict[str, tuple[Photo, ...]] = field(repr=False)
+    # COCO files of one data set may number the same classes differently.
+    split_category_ids: dict[str, tuple[int, ...]] = field(default_factory=dict, repr=False)
+
+    def category_ids_of(self, split: str) -> tuple[int, ...]:
+        """Each class's `category_id` in the label file of one split, and so in COCO results for that split."""
+        return self.split_category_ids.get(split, self.category_ids)

@@ -1,0 +1,76 @@
+"""COCO JSON, in the official layout (`annotations/instances_val2017.json`) or beside its photos, as from Roboflow."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from tfdefect.datasets.labels import StatedObject, StatedPhoto, StatedSet
+from tfdefect.datasets.listing import Listing
+from tfdefect.datasets.parsing import read_json
+
+_OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+
+
+def find(listing: Listing) -> list[Path]:
+    files = listing.label_files(".json", containing=rb'"(?:file_name|supercategory|iscrowd|segmentation)"\s*:')
+    return [file for file in files if listing.file or not file.name.startswith(_OTHER_TASKS)]
+
+
+def read(listing: Listing, files: list[Path]) -> StatedSet:
+    stated = StatedSet()
+    for file in sorted(files, key=lambda file: listing.split_of_file(file) != "train"):
+        with listing.problems.reading(file):
+            _read_file(listing, file, stated)
+    return stated
+
+
+def _read_file(listing: Listing, file: Path, stated: StatedSet) -> None:
+    content, split = read_json(file), listing.split_of_file(file)
+    names = _class_names(content)
+    stated.classes += names.values()
+    stated.category_ids.setdefault(split, {name: number for number, name in names.items()})
+
+    photos: dict[str, StatedPhoto | None] = {}
+    for image in content["images"]:
+        with listing.problems.reading(file, entry := f"image {image['id']}"):
+            if str(image["id"]) in photos:
+                raise ValueError("two images have this id")
+            photos[str(image["id"])] = None
+            if path := listing.find_photo(image["file_name"], file, split):
+                size = float(image.get("width") or 0), float(image.get("height") or 0)
+                photos[str(image["id"])] = StatedPhoto(path, split, file, size=size, id=image["id"])
+            else:
+                listing.report_missing(image["file_name"], file, entry)
+
+    for index, annotation in enumerate(content["annotations"]):
+        with listing.problems.reading(file, entry := f"annotation {annotation.get('id', index)}"):
+            if str(annotation["image_id"]) not in photos:
+                listing.report_missing(f"image_id {annotation['image_id']} is not among the images", file, entry)
+            elif photo := photos[str(annotation["image_id"])]:
+                photo.objects.append(_object(annotation, names, file, entry))
+    stated.photos += filter(None, photos.values())
+
+
+def _class_names(content: dict[str, Any]) -> dict[int, str]:
+    """Names by id, without the parent category that Roboflow puts first and never uses."""
+    categories = {int(category["id"]): category for category in content["categories"]}
+    if len(categories) < len(content["categories"]):
+        raise ValueError("two categories have the same id")
+    used = {int(annotation["category_id"]) for annotation in content["annotations"]}
+    parents = {category.get("supercategory") for category in categories.values()}
+    return {
+        number: str(category["name"]).strip()
+        for number, category in sorted(categories.items())
+        if number in used or not (category.get("supercategory") == "none" and category["name"] in parents)
+    }
+
+
+def _object(annotation: dict[str, Any], names: dict[int, str], file: Path, entry: str) -> StatedObject:
+    if (category := int(annotation["category_id"])) not in names:
+        raise ValueError(f"category_id {category} is not among the categories")
+    x, y, width, height = map(float, annotation["bbox"])
+    crowd = bool(int(annotation.get("iscrowd") or 0))
+    ignore = crowd or bool(int(annotation.get("ignore") or 0))
+    area = float(annotation.get("area") or 0) or None
+    return StatedObject(names[category], (x, y, x + width, y + height), file, entry, ignore, crowd, area)

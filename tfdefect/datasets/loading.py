@@ -1,0 +1,162 @@
+"""From paths to a `Dataset`: recognise each format, check labels against photos, and merge by class name."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from tfdefect.datasets.boxes import clean_annotations
+from tfdefect.datasets.formats import READERS
+from tfdefect.datasets.frames import WrongSize, upright_boxes
+from tfdefect.datasets.labels import StatedPhoto, StatedSet
+from tfdefect.datasets.listing import Listing, split_named
+from tfdefect.datasets.photos import read_header
+from tfdefect.datasets.problems import Problems
+from tfdefect.errors import UserError
+from tfdefect.records import Dataset, Photo
+
+DataPaths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+_SPLIT_ORDER = ("train", "val", "test", "all")
+
+
+class _Source(NamedTuple):
+    name: str
+    listing: Listing
+    stated: StatedSet
+
+
+def load_dataset(paths: DataPaths, format: str | None = None) -> Dataset:
+    """Read one data set, or merge several. Errors in the labels raise a UserError; warnings are logged."""
+    dataset, problems = index_dataset(paths, format)
+    problems.raise_or_log()
+    return dataset
+
+
+def index_dataset(
+    paths: DataPaths, format: str | None = None, wrong_size: WrongSize | None = None
+) -> tuple[Dataset, Problems]:
+    """What could be read, and every problem met. Only the photos' headers are opened."""
+    problems = Problems()
+    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not given:
+        raise UserError("no data set was given")
+    located = [Path(path).expanduser() for path in given]
+    sources = [
+        _read_source(path, name, format, problems) for path, name in zip(located, _source_names(located), strict=True)
+    ]
+    declared = [name for source in sources for name in source.stated.classes]
+    used = {item.name for source in sources for photo in source.stated.photos for item in photo.objects}
+    labels = {name: label for label, name in enumerate(dict.fromkeys(filter(None, declared + sorted(used))))}
+
+    splits = defaultdict(list)
+    for source in sources:
+        # With `--data set/train --data set/val`, each path is a split.
+        whole = split_named(source.listing.root.name) if len(sources) > 1 else "all"
+        for split, photo in _checked_photos(source, labels, wrong_size):
+            splits[whole if split == "all" else split].append(photo)
+    if not splits and not problems.has_errors:
+        problems.error(
+            "No labelled photo was found", "\n".join([str(given[0]), problems.summary(errors=False, examples=3)])
+        )
+
+    stated_ids = sources[0].stated.category_ids if len(sources) == 1 else {}
+    ids = {
+        split: _category_ids(labels, stated_ids[split])
+        for split in ("val", "test", "all", "train")
+        if split in stated_ids
+    }
+    return Dataset(
+        classes=tuple(labels),
+        category_ids=next(iter(ids.values()), _category_ids(labels, {})),
+        splits={split: with_unique_ids(splits[split]) for split in _SPLIT_ORDER if split in splits},
+        split_category_ids=ids,
+    ), problems
+
+
+def select_split(dataset: Dataset, name: str | None = None) -> tuple[str, tuple[Photo, ...]]:
+    """A split and its name: the one asked for, else `val`, else `test`, else the only one."""
+    if name is None:
+        usual = [split for split in ("val", "test") if split in dataset.splits] or list(dataset.splits)
+        name = usual[0] if usual[0] in ("val", "test") or len(usual) == 1 else ""
+    elif name not in dataset.splits and split_named(name) != "all":
+        name = split_named(name) if split_named(name) in dataset.splits else name
+    if name not in dataset.splits:
+        cause = f"there is no split named {name!r}" if name else "there is no val or test split"
+        raise UserError(f"{cause}; choose with --split from: {', '.join(dataset.splits)}")
+    return name, dataset.splits[name]
+
+
+def with_unique_ids(photos: Sequence[Photo]) -> tuple[Photo, ...]:
+    """The photos with their own ids if those are all given and distinct, else numbered from 1."""
+    if len({photo.id for photo in photos} - {""}) == len(photos):
+        return tuple(photos)
+    return tuple(replace(photo, id=number) for number, photo in enumerate(photos, 1))
+
+
+def _source_names(paths: Sequence[Path]) -> list[str]:
+    """The shortest endings of the paths that tell them apart."""
+    parts = [path.resolve().parts for path in paths]
+    if len(set(parts)) < len(parts):
+        raise UserError(f"a data set is given twice: {', '.join(map(str, paths))}")
+    endings = (["/".join(whole[-length:]) for whole in parts] for length in itertools.count(1))
+    return next(names for names in endings if len(set(names)) == len(names))
+
+
+def _read_source(path: Path, name: str, format: str | None, problems: Problems) -> _Source:
+    if format is not None and format not in READERS:
+        raise UserError(f"unknown label format {format!r}; choose from: {', '.join(READERS)}")
+    listing = Listing(path, problems)
+    found = {kind: files for kind in ([format] if format else READERS) if (files := READERS[kind].find(listing))}
+    if not found:
+        raise UserError(f"{path}: found no labels in {format or 'any of these formats: ' + ', '.join(READERS)}")
+    if len(found) > 1:
+        fits = " and ".join(f"{kind} ({listing.name_of(files[0])})" for kind, files in found.items())
+        raise UserError(f"{path} holds labels as {fits}; choose with --format, or give the label file's own path")
+    ((kind, files),) = found.items()
+    stated = READERS[kind].read(listing, files)
+    _report_unlabelled(listing, stated)
+    return _Source(name, listing, stated)
+
+
+def _report_unlabelled(listing: Listing, stated: StatedSet) -> None:
+    labelled = {str(photo.path) for photo in stated.photos}
+    # One label file speaks only for the folders that its photos are in.
+    folders = {photo.path.parent for photo in stated.photos} if listing.file else None
+    for path in listing.photos:
+        if str(path) not in labelled and (folders is None or path.parent in folders):
+            listing.problems.warn("Photos without labels, left out (an empty label marks background)", str(path))
+
+
+def _checked_photos(
+    source: _Source, labels: Mapping[str, int], wrong_size: WrongSize | None
+) -> Iterator[tuple[str, Photo]]:
+    """(split, photo) in order of name. A photo that several files label gets the objects of them all."""
+    problems = source.listing.problems
+    entries: dict[tuple[str, str, str], list[StatedPhoto]] = defaultdict(list)
+    for entry in source.stated.photos:
+        entries[entry.name or source.listing.name_of(entry.path), entry.split, str(entry.path)].append(entry)
+    for (name, split, _), same_photo in sorted(entries.items()):
+        first = same_photo[0]
+        try:
+            header = read_header(first.path)
+        except UserError as error:
+            problems.error("Unreadable photos", str(error))
+            continue
+        objects = [
+            pair
+            for entry in same_photo
+            for pair in zip(entry.objects, upright_boxes(entry, header, wrong_size, problems), strict=True)
+        ]
+        annotations = clean_annotations(objects, header[:2], labels, problems)
+        photo_id = "" if first.id is None else first.id
+        yield split, Photo(first.path, header.width, header.height, annotations, photo_id, source.name, name)
+
+
+def _category_ids(classes: Iterable[str], stated: Mapping[str, int]) -> tuple[int, ...]:
+    spare = itertools.count(max(stated.values(), default=0) + 1)
+    return tuple(stated[name] if name in stated else next(spare) for name in classes)

@@ -1,0 +1,79 @@
+"""What is wrong with a data set. An error stops training and scoring; a warning says what was done about it."""
+
+from __future__ import annotations
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfdefect.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    is_error: bool
+    kind: str  # a heading shared by problems of one sort
+    detail: str  # starts with the file, and the line where there is one
+
+
+def place(file: Path | str, line: int | str | None = None) -> str:
+    """`file:12` for a line, or `file (annotation 12)` for an entry of a file that has no useful lines."""
+    if line is None:
+        return str(file)
+    return f"{file}:{line}" if isinstance(line, int) else f"{file} ({line})"
+
+
+class Problems(list[Problem]):
+    """Every problem found so far, so that one run names them all."""
+
+    def error(self, kind: str, detail: str) -> None:
+        self.append(Problem(True, kind, detail))
+
+    def warn(self, kind: str, detail: str) -> None:
+        self.append(Problem(False, kind, detail))
+
+    @contextmanager
+    def reading(self, file: Path, line: int | str | None = None) -> Iterator[None]:
+        """Record a malformed file or entry as an error, and go on after the block."""
+        try:
+            yield
+        except UserError as error:
+            self.error("Unreadable labels", str(error))
+        except KeyError as error:
+            self.error("Unreadable labels", f"{place(file, line)}: {error} is missing")
+        except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as error:
+            self.error("Unreadable labels", f"{place(file, line)}: {error}")
+
+    @property
+    def has_errors(self) -> bool:
+        return any(problem.is_error for problem in self)
+
+    def by_kind(self, *, errors: bool) -> dict[str, list[str]]:
+        """The details of the errors, or of the warnings, under their headings."""
+        details = defaultdict(list)
+        for problem in self:
+            if problem.is_error == errors:
+                details[problem.kind].append(problem.detail)
+        return dict(details)
+
+    def summary(self, *, errors: bool, examples: int | None = None) -> str:
+        """Each heading with its count and its first `examples` details (default: all)."""
+        lines = []
+        for kind, details in self.by_kind(errors=errors).items():
+            shown = details[:examples]
+            lines += [f"{kind}: {len(details):,}", *(f"  {detail}" for detail in shown)]
+            if len(shown) < len(details):
+                lines.append(f"  and {len(details) - len(shown):,} more; `tfdefect data check` lists them all")
+        return "\n".join(lines)
+
+    def raise_or_log(self) -> None:
+        """Raise the errors as one UserError; without any, log the warnings."""
+        if self.has_errors:
+            raise UserError(f"the data set has errors.\n{self.summary(errors=True, examples=10)}")
+        if self:
+            log.warning(self.summary(errors=False, examples=3))
