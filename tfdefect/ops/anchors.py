@@ -1,0 +1,71 @@
+"""Anchor boxes, as NumPy constants. They are ordered by level, row, column, then shape, as the heads are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+CSTD_STRIDES = (8, 16, 32)
+CSTD_PAPER_SHAPES = ((10, 13), (16, 32), (17, 42), (38, 62), (61, 33), (57, 101), (116, 101), (122, 137), (178, 185))
+SSD_MAPS = (38, 19, 10, 5, 3, 1)
+SSD_RATIOS = ((2,), (2, 3), (2, 3), (2, 3), (2,), (2,))
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """One prediction map: a grid of cells, each with the same [S,2] anchor widths and heights."""
+
+    rows: int
+    columns: int
+    stride: float
+    shapes: np.ndarray
+
+    def __len__(self) -> int:
+        return self.rows * self.columns * len(self.shapes)
+
+
+def anchor_boxes(levels: Sequence[Level]) -> np.ndarray:
+    """All anchors as [A,4] xyxy."""
+    boxes = []
+    for level in levels:
+        cells = np.stack(np.meshgrid(np.arange(level.columns), np.arange(level.rows)), axis=-1)
+        centres = (cells.reshape(-1, 1, 2) + 0.5) * level.stride
+        boxes.append(np.concatenate([centres - level.shapes / 2, centres + level.shapes / 2], axis=-1).reshape(-1, 4))
+    return np.concatenate(boxes).astype(np.float32)
+
+
+def cstd_levels(size: tuple[int, int], shapes: Sequence[tuple[float, float]]) -> list[Level]:
+    """Strides 8, 16 and 32 of a (height, width) input, with a third of the (width, height) `shapes` each."""
+    by_level = np.array(shapes, np.float32).reshape(len(CSTD_STRIDES), -1, 2)
+    return [
+        Level(size[0] // stride, size[1] // stride, stride, level_shapes)
+        for stride, level_shapes in zip(CSTD_STRIDES, by_level, strict=True)
+    ]
+
+
+def ssd_levels(sizes: Sequence[float]) -> list[Level]:
+    """SSD300's six maps; map k has squares of `sizes[k]` and of its geometric mean with the next, and oblongs."""
+    levels = []
+    for cells, ratios, side, next_side in zip(SSD_MAPS, SSD_RATIOS, sizes, sizes[1:], strict=False):
+        shapes = [(side, side), ((side * next_side) ** 0.5,) * 2]
+        for root in np.sqrt(ratios):
+            shapes += [(side * root, side / root), (side / root, side * root)]
+        levels.append(Level(cells, cells, 300 / cells, np.array(shapes, np.float32)))
+    return levels
+
+
+def fit_shapes(box_sizes: np.ndarray) -> tuple[tuple[float, float], ...]:
+    """Nine (width, height) anchor shapes, smallest first, by k-means on [N,2] box sizes in input pixels.
+
+    Clustering logarithms makes the error relative, so that large boxes do not take most of the clusters.
+    Too few distinct boxes to cluster give the paper's shapes.
+    """
+    from sklearn.cluster import KMeans  # slow to import
+
+    points = np.log(np.maximum(box_sizes.astype(np.float64), 1))
+    if len(np.unique(points.round(3), axis=0)) < len(CSTD_PAPER_SHAPES):
+        return CSTD_PAPER_SHAPES
+    centres = np.exp(KMeans(len(CSTD_PAPER_SHAPES), n_init=4, random_state=0).fit(points).cluster_centers_)
+    return tuple((width, height) for width, height in centres[np.argsort(centres.prod(axis=1))].round(1).tolist())
