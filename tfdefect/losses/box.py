@@ -1,0 +1,40 @@
+"""Losses on where a box is. Mask the background with `sample_weight`."""
+
+from __future__ import annotations
+
+import keras
+import tensorflow as tf
+
+from tfdefect.losses.base import SummedLoss
+from tfdefect.ops.boxes import complete_iou
+
+
+@keras.saving.register_keras_serializable("tfdefect")
+class CIoULoss(SummedLoss):
+    """1 − CIoU of [...,4] xyxy boxes."""
+
+    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        return 1 - complete_iou(y_true, y_pred)
+
+
+@keras.saving.register_keras_serializable("tfdefect")
+class SmoothL1Loss(SummedLoss):
+    """Smooth L1 of [...,4] anchor deltas, summed over the four."""
+
+    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        error = tf.abs(y_true - y_pred)
+        return tf.reduce_sum(tf.where(error < 1, 0.5 * tf.square(error), error - 0.5), axis=-1)
+
+
+@keras.saving.register_keras_serializable("tfdefect")
+class DistributionLoss(SummedLoss):
+    """Distribution focal loss (Li et al. 2020), averaged over a box's sides.
+
+    `y_true` is [...,4] fractional bin numbers, each shared between its two bins; `y_pred` is [...,4·bins] logits.
+    """
+
+    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        bins = y_pred.shape[-1] // 4
+        shares = tf.nn.relu(1 - tf.abs(tf.reshape(y_true, [-1, 1]) - tf.range(bins, dtype=y_true.dtype)))
+        entropy = tf.nn.softmax_cross_entropy_with_logits(shares, tf.reshape(y_pred, [-1, bins]))
+        return tf.reduce_mean(tf.reshape(entropy, tf.shape(y_true)), axis=-1)
