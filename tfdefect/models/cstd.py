@@ -1,0 +1,61 @@
+"""CSTD's network: backbone, neck, and an attention head with three branches."""
+
+from __future__ import annotations
+
+import math
+
+import keras
+from keras import KerasTensor
+
+from tfdefect.config import CstdModel
+from tfdefect.layers.attention import attend
+from tfdefect.models.backbones import build_backbone
+from tfdefect.models.ends import image_input, predict_per_anchor
+from tfdefect.models.neck import cbs, pan_neck
+from tfdefect.ops.coder import DISTANCE_BINS
+
+CONFIDENCE_PRIOR = 0.01
+BRANCHES = ("boxes", "classes", "confidence")
+
+
+def build_cstd(classes: int, settings: CstdModel | None = None, backbone: keras.Model | None = None) -> keras.Model:
+    """Float [B,H,W,3] RGB from 0 to 255 → raw `boxes` [B,A,4 or 4·bins], `classes` [B,A,K], `confidence` [B,A,1].
+
+    Your own `backbone` maps normalised images to a list of three maps, at strides 8, 16 and 32.
+    """
+    settings = settings or CstdModel()
+    if settings.size is None:
+        raise ValueError("settings.size must be given: there is no data here for it to follow")
+    if backbone is None:
+        backbone = build_backbone(settings.backbone, settings.size, settings.pretrained, settings.weights_folder)
+    images, normalised = image_input(settings.size)
+    maps = pan_neck(backbone(normalised), settings.neck_width, settings.neck_depth)
+    heads = [_head(features, settings, f"head{level}") for level, features in enumerate(maps)]
+
+    anchored = settings.boxes == "anchors"
+    biases = {
+        # A falling distribution starts each box at about two cells, near the small objects that we look for.
+        "boxes": [0.0] * 4 if anchored else [-0.4 * index for index in range(DISTANCE_BINS)] * 4,
+        "classes": [0.0] * classes,
+        "confidence": [math.log(CONFIDENCE_PRIOR / (1 - CONFIDENCE_PRIOR))],
+    }
+    anchors = [3 if anchored else 1] * len(maps)
+    outputs = {name: predict_per_anchor([head[name] for head in heads], anchors, biases[name], name) for name in biases}
+    return keras.Model(images, outputs, name="cstd")
+
+
+def _head(features: KerasTensor, settings: CstdModel, name: str) -> dict[str, KerasTensor]:
+    """The features that each branch predicts from; the coupled head gives all three the same."""
+    features = cbs(features, settings.head_width, 1, f"{name}_stem")
+    if settings.head == "attention":
+        features = attend(features, name, use_max=False)
+
+    def tower(branch: str) -> KerasTensor:
+        output = features
+        for index in range(settings.head_depth):
+            output = cbs(output, settings.head_width, 3, f"{name}_{branch}{index}")
+        return output
+
+    if settings.head == "coupled":
+        return dict.fromkeys(BRANCHES, tower("shared"))
+    return {branch: tower(branch) for branch in BRANCHES}
