@@ -1,0 +1,52 @@
+"""The tf.data pipelines. A training batch depends only on the seed and its step, so a resumed run repeats exactly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+import tensorflow as tf
+
+from tfdefect.pipeline.batch import Batch, Targets
+from tfdefect.pipeline.views import View, Views
+
+
+def training_batches(
+    views: Views, batch_size: int, seed: int, first_step: int = 0, part: int = 0, parts: int = 1
+) -> tf.data.Dataset:
+    """Endless batches from `first_step` on, reshuffled at each pass; or one of `parts` equal slices of each."""
+    count, share = len(views.photos), batch_size // parts
+
+    @lru_cache(maxsize=4)
+    def shuffled(sweep: int) -> np.ndarray:
+        return np.random.default_rng([seed, sweep]).permutation(count)
+
+    def load(number: int) -> View:
+        step, slot = divmod(number, share)
+        position = step * batch_size + part * share + slot
+        return views.draw(shuffled(position // count)[position % count], [seed, position, 1])
+
+    return _batches(tf.data.Dataset.range(first_step * share, 2**62), load, views, share)
+
+
+def whole_photo_batches(views: Views, batch_size: int, batches: int) -> tf.data.Dataset:
+    """Up to `batches` batches of photos spread evenly over the set, without augmentation."""
+    count = len(views.photos)
+    total = batch_size * min(batches, max(1, count // batch_size))
+    return _batches(
+        tf.data.Dataset.range(total), lambda number: views.whole(number * count // total), views, batch_size
+    )
+
+
+def _batches(numbers: tf.data.Dataset, load: Callable[[int], View], views: Views, batch_size: int) -> tf.data.Dataset:
+    shapes = [(*views.size, 3), (2,), (views.slots, 4), *[(views.slots,)] * 3]
+    types = [tf.uint8, tf.float32, tf.float32, tf.int32, tf.bool, tf.bool]
+
+    def example(number: tf.Tensor) -> Batch:
+        values = tf.numpy_function(lambda value: load(int(value)), [number], types)
+        image, extent, *targets = map(tf.ensure_shape, values, shapes)
+        return Batch(image, extent, Targets(*targets))
+
+    examples = numbers.map(example, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+    return examples.batch(batch_size, drop_remainder=True).prefetch(2)
