@@ -9,6 +9,8 @@ from tfdefect.errors import UserError
 MAX_PIXELS = 200_000_000
 MAX_PHOTO_BYTES = 1 << 30
 MAX_LABEL_BYTES = 1 << 30
+MAX_YAML_BYTES = 1 << 20
+MAX_DOWNLOAD_BYTES = 2 << 30
 
 
 def check_size(name: str | Path, size: int, limit: int) -> None:

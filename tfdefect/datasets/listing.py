@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import heapq
+import itertools
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from tfdefect.datasets.photos import PHOTO_SUFFIXES
@@ -17,9 +20,10 @@ _SPLIT_WORDS = {"train": "train(?:ing|val)?", "val": "val(?:id|idation)?", "test
 _SPLIT = re.compile(
     "(?<![a-z])(?:" + "|".join(f"(?P<{split}>{word})" for split, word in _SPLIT_WORDS.items()) + ")(?:set)?(?![a-z])"
 )
-_HEAD_BYTES = 1 << 16
+_SKIPPED_FOLDERS = (".", "__MACOSX", "SegmentationClass", "SegmentationObject")  # VOC's masks are not photos
 
 
+@lru_cache(maxsize=4096)
 def split_named(*names: str) -> str:
     """The split that the last telling name stands for (`valid`, `instances_val2017`, `Train`), else `all`."""
     for name in reversed(names):
@@ -44,11 +48,10 @@ class Listing:
 
     def label_files(self, *suffixes: str, containing: bytes | None = None) -> list[Path]:
         """Files with one of these suffixes, and with a match for the pattern `containing` near their start."""
-        if self.file:
-            files = [self.file] if self.file.suffix.lower() in suffixes else []
-        else:
-            files = self.files(*suffixes)
-        return [file for file in files if containing is None or re.search(containing, _head(file))]
+        if self.file and _suffix(self.file.name) not in suffixes:
+            return []
+        files = [self.file] if self.file else self.files(*suffixes)
+        return [file for file in files if containing is None or starts_with(file, containing)]
 
     def files(self, *suffixes: str) -> list[Path]:
         """Every file under the root with one of these lower-case suffixes, in a fixed order."""
@@ -73,45 +76,62 @@ class Listing:
         return split_named(file.stem, *self.name_of(file).split("/")[:-1])
 
     def find_photo(self, name: str, label_file: Path, split: str = "all") -> Path | None:
-        """The photo that `label_file` calls `name`, which may be a path on the computer where it was labelled."""
+        """The photo that `label_file` calls `name`, which may lack its suffix or be a path on another computer."""
         name = name.replace("\\", "/")
         beside = label_file.parent / name
         if os.path.isfile(beside):  # noqa: PTH113 - Path.is_file raises on a name that is too long
             return Path(os.path.normpath(beside)) if ".." in name else beside
-        parts = name.lower().split("/")
-        stem = _stem(parts[-1])
-        namesakes = self._by_stem.get(stem, ())
-        return self._nearest([p for p in namesakes if p.name.lower() == parts[-1]], label_file, split, parts)
+        last = _folded(name.rpartition("/")[2])
+        namesakes = [path for path in self._by_stem.get(_stem(last), ()) if _folded(path.name) == last]
+        return self._nearest(namesakes or self._by_stem.get(last, []), label_file, split, name)
 
-    def photo_named_like(self, label_file: Path, split: str = "all") -> Path | None:
-        """The photo with the same name as `label_file`, suffix apart."""
-        stem = label_file.stem.lower()
-        return self._nearest(self._by_stem.get(stem, []), label_file, split, self.name_of(label_file).split("/"))
+    def photo_named_like(self, label_file: Path, split: str, stated_name: str) -> Path | None:
+        """The photo with the name of `label_file`, suffix apart. `stated_name` chooses between a.jpg and a.png."""
+        namesakes = self._by_stem.get(_folded(label_file.stem), [])
+        if len(namesakes) > 1:
+            nearest = max(shared_parts(path.parts, label_file.parts) for path in namesakes)
+            stated = [path for path in namesakes if path.name == stated_name]
+            namesakes = (
+                stated if any(shared_parts(path.parts, label_file.parts) == nearest for path in stated) else namesakes
+            )
+        return self._nearest(namesakes, label_file, split, self.name_of(label_file))
+
+    def closeness(self, photo: Path, label_file: Path, called: str) -> tuple[bool, int, int]:
+        """How well a photo fits a label that calls it `called`: by name, by the folders named, then by place."""
+        *folders, last = called.replace("\\", "/").split("/")
+        same_name = _folded(photo.stem) in (_folded(last), _folded(_stem(last)))
+        named = shared_parts(reversed(photo.parts[:-1]), reversed(folders))
+        return same_name, named, shared_parts(photo.parts[:-1], label_file.parts[:-1])
 
     def report_missing(self, name: str, label_file: Path, line: int | str | None = None) -> None:
         self.problems.warn("Labels without a photo, left out", f"{place(label_file, line)}: {name}")
 
-    def _nearest(self, candidates: list[Path], label_file: Path, split: str, parts: list[str]) -> Path | None:
-        """Cameras reuse names, so choose by the folders that the label names, its split, then its own place."""
+    def report_unlabelled(self, photo: Path) -> None:
+        self.problems.warn("Photos without labels, left out (an empty label marks background)", str(photo))
+
+    def report_boxless(self, shape: str, label_file: Path, line: int | str | None = None) -> None:
+        self.problems.warn("Shapes that outline no area, left out", f"{place(label_file, line)}: {shape}")
+
+    def _nearest(self, candidates: list[Path], label_file: Path, split: str, called: str) -> Path | None:
+        """Cameras reuse names, so choose among namesakes by split and closeness, and never by chance."""
         if split != "all":
-            candidates = [path for path in candidates if self.split_of_folder(path) in (split, "all")]
+            splits = [self.split_of_folder(path) for path in candidates]
+            wanted = split if split in splits else "all"
+            candidates = [path for path, own in zip(candidates, splits, strict=True) if own == wanted]
         if len(candidates) < 2:
             return candidates[0] if candidates else None
-
-        def closeness(path: Path) -> tuple[int, bool, int]:
-            named = _shared(reversed(path.parts[:-1]), reversed(parts[:-1]))
-            return named, self.split_of_folder(path) == split, _shared(path.parts, label_file.parts)
-
-        first, second, *_ = sorted(candidates, key=closeness, reverse=True)
-        if closeness(first) == closeness(second):
-            raise UserError(f"{label_file}: could mean {first} or {second}; rename or remove one of them")
+        (best, first), (runner_up, second) = heapq.nlargest(
+            2, ((self.closeness(path, label_file, called), path) for path in candidates)
+        )
+        if best == runner_up:
+            raise UserError(f"{label_file}: could mean {second} or {first}; rename or remove one of them")
         return first
 
     @cached_property
     def _by_stem(self) -> dict[str, list[Path]]:
         photos = defaultdict(list)
         for path in self.photos:
-            photos[_stem(path.name.lower())].append(path)
+            photos[_folded(_stem(path.name))].append(path)
         return photos
 
     @cached_property
@@ -122,11 +142,11 @@ class Listing:
                 subfolders.clear()
                 continue
             visited.add(real)
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
+            subfolders[:] = sorted(name for name in subfolders if not name.startswith(_SKIPPED_FOLDERS))
             parent = Path(folder)
             for name in sorted(names):
                 if not name.startswith("."):
-                    files[name[len(_stem(name)) :].lower()].append(parent / name)
+                    files[_suffix(name)].append(parent / name)
         return files
 
     def _report_unlisted(self, error: OSError) -> None:
@@ -137,11 +157,23 @@ def _stem(name: str) -> str:
     return name.rpartition(".")[0] or name
 
 
-def _shared(first: Iterable[str], second: Iterable[str]) -> int:
-    """How many leading path parts are the same, case apart."""
-    return len(os.path.commonprefix([[part.lower() for part in parts] for parts in (first, second)]))
+def _suffix(name: str) -> str:
+    """In lower case, and without a shard's number: `.record` for `train.record-00001-of-00010`."""
+    return name[len(_stem(name)) :].lower().partition("-")[0]
 
 
-def _head(file: Path) -> bytes:
-    with file.open("rb") as stream:
-        return stream.read(_HEAD_BYTES)
+def _folded(name: str) -> str:
+    """Windows ignores the case of file names, and macOS stores their accents apart from the letters."""
+    return unicodedata.normalize("NFC", name).lower()
+
+
+def shared_parts(first: Iterable[str], second: Iterable[str]) -> int:
+    """How many leading parts of two paths are the same, case apart."""
+    return sum(itertools.takewhile(bool, (a.lower() == b.lower() for a, b in zip(first, second, strict=False))))
+
+
+def starts_with(file: Path, pattern: bytes) -> bool:
+    """Whether the first 64 KiB of a file hold a match for `pattern`."""
+    with file.open("rb", buffering=0) as stream:
+        # Without its zero bytes a UTF-16 file matches too, and its reader then names what is wrong with it.
+        return re.search(pattern, stream.read(1 << 16).replace(b"\0", b"")) is not None

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfdefect.datasets.boxes import clean_annotations
+from tfdefect.datasets.download import download_cplid
 from tfdefect.datasets.formats import READERS
 from tfdefect.datasets.frames import WrongSize, upright_boxes
-from tfdefect.datasets.labels import StatedPhoto, StatedSet
+from tfdefect.datasets.labels import UNLISTED, StatedPhoto, StatedSet
 from tfdefect.datasets.listing import Listing, split_named
 from tfdefect.datasets.photos import read_header
-from tfdefect.datasets.problems import Problems
+from tfdefect.datasets.problems import UNREADABLE_PHOTOS, Problems
 from tfdefect.errors import UserError
 from tfdefect.records import Dataset, Photo
 
@@ -45,7 +46,7 @@ def index_dataset(
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise UserError("no data set was given")
-    located = [Path(path).expanduser() for path in given]
+    located = [_locate(path) for path in given]
     sources = [
         _read_source(path, name, format, problems) for path, name in zip(located, _source_names(located), strict=True)
     ]
@@ -80,15 +81,13 @@ def index_dataset(
 
 def select_split(dataset: Dataset, name: str | None = None) -> tuple[str, tuple[Photo, ...]]:
     """A split and its name: the one asked for, else `val`, else `test`, else the only one."""
-    if name is None:
-        usual = [split for split in ("val", "test") if split in dataset.splits] or list(dataset.splits)
-        name = usual[0] if usual[0] in ("val", "test") or len(usual) == 1 else ""
-    elif name not in dataset.splits and split_named(name) != "all":
-        name = split_named(name) if split_named(name) in dataset.splits else name
-    if name not in dataset.splits:
-        cause = f"there is no split named {name!r}" if name else "there is no val or test split"
-        raise UserError(f"{cause}; choose with --split from: {', '.join(dataset.splits)}")
-    return name, dataset.splits[name]
+    usual = ["val", "test", *(dataset.splits if len(dataset.splits) == 1 else ())]
+    wanted = usual if name is None else [name, *{split_named(name)} - {"all"}]
+    for split in wanted:
+        if split in dataset.splits:
+            return split, dataset.splits[split]
+    cause = "there is no val or test split" if name is None else f"there is no split named {name!r}"
+    raise UserError(f"{cause}; choose with --split from: {', '.join(dataset.splits)}")
 
 
 def with_unique_ids(photos: Sequence[Photo]) -> tuple[Photo, ...]:
@@ -96,6 +95,12 @@ def with_unique_ids(photos: Sequence[Photo]) -> tuple[Photo, ...]:
     if len({photo.id for photo in photos} - {""}) == len(photos):
         return tuple(photos)
     return tuple(replace(photo, id=number) for number, photo in enumerate(photos, 1))
+
+
+def _locate(path: str | os.PathLike[str]) -> Path:
+    if os.fspath(path) == "cplid" and not Path(path).exists():
+        return download_cplid()
+    return Path(path).expanduser()
 
 
 def _source_names(paths: Sequence[Path]) -> list[str]:
@@ -129,7 +134,7 @@ def _report_unlabelled(listing: Listing, stated: StatedSet) -> None:
     folders = {photo.path.parent for photo in stated.photos} if listing.file else None
     for path in listing.photos:
         if str(path) not in labelled and (folders is None or path.parent in folders):
-            listing.problems.warn("Photos without labels, left out (an empty label marks background)", str(path))
+            listing.report_unlabelled(path)
 
 
 def _checked_photos(
@@ -140,12 +145,16 @@ def _checked_photos(
     entries: dict[tuple[str, str, str], list[StatedPhoto]] = defaultdict(list)
     for entry in source.stated.photos:
         entries[entry.name or source.listing.name_of(entry.path), entry.split, str(entry.path)].append(entry)
-    for (name, split, _), same_photo in sorted(entries.items()):
+    for (name, split, _), claims in sorted(entries.items()):
+        same_photo = _closest_claims(source.listing, claims)
         first = same_photo[0]
+        if split == UNLISTED:
+            problems.warn("Labelled photos that are in no split's list, left out", str(first.path))
+            continue
         try:
             header = read_header(first.path)
         except UserError as error:
-            problems.error("Unreadable photos", str(error))
+            problems.error(UNREADABLE_PHOTOS, f"{error} ({name} in {first.label_file})" if first.name else str(error))
             continue
         objects = [
             pair
@@ -155,6 +164,16 @@ def _checked_photos(
         annotations = clean_annotations(objects, header[:2], labels, problems)
         photo_id = "" if first.id is None else first.id
         yield split, Photo(first.path, header.width, header.height, annotations, photo_id, source.name, name)
+
+
+def _closest_claims(listing: Listing, claims: list[StatedPhoto]) -> list[StatedPhoto]:
+    """A label whose own photo is gone may have found a namesake elsewhere; its boxes must not land on that one."""
+    if len(claims) == 1:
+        return claims
+    closeness = [listing.closeness(claim.path, claim.label_file, claim.called) for claim in claims]
+    for claim in itertools.compress(claims, (own < max(closeness) for own in closeness)):
+        listing.report_missing(claim.called, claim.label_file)
+    return list(itertools.compress(claims, (own == max(closeness) for own in closeness)))
 
 
 def _category_ids(classes: Iterable[str], stated: Mapping[str, int]) -> tuple[int, ...]:

@@ -61,8 +61,14 @@ def decode_photo(data: bytes, name: str, *, at_least: int | None = None) -> np.n
     pixels.
     """
     with _opened(io.BytesIO(data), len(data), name) as image:
-        transpose, mirror_x, mirror_y = ORIENTATION_STEPS[_orientation(image)]
+        orientation = _orientation(image)
         pixels = _decode_jpeg(data, at_least or 0) if image.format in ("JPEG", "MPO") else _decode_other(image)
+    return orient(pixels, orientation)
+
+
+def orient(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Pixels [H,W,3] flipped and turned as an EXIF orientation, 1 to 8, says."""
+    transpose, mirror_x, mirror_y = ORIENTATION_STEPS[orientation]
     if transpose:
         pixels = cv2.transpose(pixels)
     if mirror_x or mirror_y:

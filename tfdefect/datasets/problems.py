@@ -13,6 +13,8 @@ from tfdefect.errors import UserError
 
 log = logging.getLogger(__name__)
 
+UNREADABLE_PHOTOS = "Unreadable photos"
+
 
 @dataclass(frozen=True, slots=True)
 class Problem:
@@ -46,7 +48,7 @@ class Problems(list[Problem]):
             self.error("Unreadable labels", str(error))
         except KeyError as error:
             self.error("Unreadable labels", f"{place(file, line)}: {error} is missing")
-        except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as error:
+        except (ValueError, TypeError, IndexError, AttributeError, OverflowError, ZeroDivisionError) as error:
             self.error("Unreadable labels", f"{place(file, line)}: {error}")
 
     @property

@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from tfdefect.datasets.labels import StatedObject, StatedPhoto, StatedSet
-from tfdefect.datasets.listing import Listing
+from tfdefect.datasets.listing import Listing, starts_with
 from tfdefect.datasets.parsing import read_json
 
+# An object, so not a list of results, with one of COCO's own keys.
+_MARK = rb'(?s)\A[^\[{]*\{.*"(?:file_name|supercategory|category_id|iscrowd|segmentation)"\s*:'
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 
 
 def find(listing: Listing) -> list[Path]:
-    files = listing.label_files(".json", containing=rb'"(?:file_name|supercategory|iscrowd|segmentation)"\s*:')
-    return [file for file in files if listing.file or not file.name.startswith(_OTHER_TASKS)]
+    files = [file for file in listing.label_files(".json") if listing.file or not file.name.startswith(_OTHER_TASKS)]
+    return [file for file in files if file.name == "_annotations.coco.json" or starts_with(file, _MARK)]
 
 
 def read(listing: Listing, files: list[Path]) -> StatedSet:
@@ -28,18 +30,21 @@ def read(listing: Listing, files: list[Path]) -> StatedSet:
 def _read_file(listing: Listing, file: Path, stated: StatedSet) -> None:
     content, split = read_json(file), listing.split_of_file(file)
     names = _class_names(content)
-    stated.classes += names.values()
-    stated.category_ids.setdefault(split, {name: number for number, name in names.items()})
+    stated.declare(split, names)
 
     photos: dict[str, StatedPhoto | None] = {}
     for image in content["images"]:
         with listing.problems.reading(file, entry := f"image {image['id']}"):
+            if not isinstance(image["id"], int | str):
+                raise ValueError("an id is a whole number or text")
             if str(image["id"]) in photos:
                 raise ValueError("two images have this id")
             photos[str(image["id"])] = None
             if path := listing.find_photo(image["file_name"], file, split):
                 size = float(image.get("width") or 0), float(image.get("height") or 0)
-                photos[str(image["id"])] = StatedPhoto(path, split, file, size=size, id=image["id"])
+                photos[str(image["id"])] = StatedPhoto(
+                    path, split, file, size=size, id=image["id"], called=image["file_name"]
+                )
             else:
                 listing.report_missing(image["file_name"], file, entry)
 

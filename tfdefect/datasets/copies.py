@@ -1,0 +1,106 @@
+"""Which photos are copies of each other, and which only look alike."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from tfdefect.datasets.fingerprints import Match, find_matches, fingerprint, in_threads
+from tfdefect.datasets.photos import orient, read_photo
+from tfdefect.records import Photo
+
+LOOKS_ALIKE = 0.85  # likeness of thumbnails
+_MAY_BE_A_COPY = 0.9
+_ROBOFLOW_VARIANT = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]{16,}\.\w+$")
+_BLUR = 1.2  # pixels
+_MEAN_ERROR, _LOCAL_ERROR, _EDGE_ERROR = 2.0, 10.0, 0.5  # grey levels, grey levels, share of local contrast
+
+
+class Overlap(NamedTuple):
+    """A photo, and one of another split that it resembles."""
+
+    photo: Photo
+    other: Photo
+    is_copy: bool
+
+
+def related_pairs(photos: Sequence[Photo]) -> Iterator[tuple[int, int]]:
+    """Pairs of indices that link all copies, look-alikes and Roboflow variants of one source."""
+    first_with: dict[object, int] = {}
+    for index, photo in enumerate(photos):
+        for key in _exact_keys(photo):
+            yield first_with.setdefault(key, index), index
+    thumbnails = [key for key in first_with if isinstance(key, bytes)]
+    for match in find_matches(thumbnails, thumbnails, LOOKS_ALIKE):
+        yield first_with[thumbnails[match.query]], first_with[thumbnails[match.known]]
+
+
+def find_overlaps(photos: Sequence[Photo], others: Sequence[Photo]) -> list[Overlap]:
+    """Each of `photos` that is a copy of one of `others`, as confirmed pixel by pixel, or else resembles one."""
+    by_digest = {fingerprint(other.path).digest: other for other in reversed(others)}
+    by_source = {source: other for other in reversed(others) if (source := _roboflow_source(other))}
+    distinct = list(by_digest.values())
+    matches = defaultdict(list)
+    thumbnails = ([fingerprint(photo.path).thumbnail for photo in side] for side in (photos, distinct))
+    for match in find_matches(next(thumbnails), next(thumbnails), LOOKS_ALIKE):
+        matches[match.query].append(match)
+
+    def overlap(index: int) -> Overlap | None:
+        photo = photos[index]
+        if other := by_digest.get(fingerprint(photo.path).digest):
+            return Overlap(photo, other, True)
+        alike = sorted(matches.get(index, ()), key=lambda match: -match.likeness.max())
+        for match in alike:
+            if _is_copy(photo.path, distinct[match.known].path, match):
+                return Overlap(photo, distinct[match.known], True)
+        other = distinct[alike[0].known] if alike else by_source.get(_roboflow_source(photo))
+        return Overlap(photo, other, False) if other else None
+
+    return [found for found in in_threads(overlap, range(len(photos)), "Comparing splits") if found]
+
+
+def same_pixels(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two uint8 RGB pictures differ, at every pixel, by no more than rescaling and JPEG explain.
+
+    One small defect that only one of them shows makes them different photos.
+    """
+    size = min(first.shape[1], second.shape[1]), min(first.shape[0], second.shape[0])
+    pictures = [
+        cv2.cvtColor(cv2.resize(p, size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2YCrCb) for p in (first, second)
+    ]
+    error = np.abs(_blurred(cv2.subtract(*pictures, dtype=cv2.CV_32F)))
+    if error.mean() > _MEAN_ERROR:
+        return False
+    # Resampling moves edges a little, so allow more where both pictures have one.
+    edges = (cv2.morphologyEx(_blurred(picture), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) for picture in pictures)
+    return bool((error <= np.float32(_EDGE_ERROR) * np.minimum(*edges) + _LOCAL_ERROR).all())
+
+
+def _is_copy(path: Path, other: Path, match: Match) -> bool:
+    # A nearly symmetric photo fits several orientations about equally well.
+    orientations = np.flatnonzero(match.likeness >= max(_MAY_BE_A_COPY, match.likeness.max() - 0.02)) + 1
+    if not len(orientations):
+        return False
+    pixels, other_pixels = read_photo(path), read_photo(other)
+    return any(same_pixels(orient(pixels, orientation), other_pixels) for orientation in orientations)
+
+
+def _blurred(picture: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(picture, (0, 0), _BLUR)
+
+
+def _exact_keys(photo: Photo) -> list[object]:
+    source = _roboflow_source(photo)
+    return [fingerprint(photo.path).thumbnail, *([source] if source else [])]
+
+
+def _roboflow_source(photo: Photo) -> str:
+    """Roboflow names every augmented variant of NAME.jpg `NAME_jpg.rf.HASH.jpg`."""
+    match = _ROBOFLOW_VARIANT.search(photo.name)
+    return match[1] if match else ""

@@ -1,0 +1,126 @@
+"""CSV with a row a box, as TensorFlow tutorials, Roboflow, makesense.ai and spreadsheets write it."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfdefect.datasets.formats.numerals import decimal_mark, parse_number
+from tfdefect.datasets.labels import StatedObject, StatedPhoto, StatedSet
+from tfdefect.datasets.listing import Listing, split_named, starts_with
+from tfdefect.datasets.parsing import parse_flag, read_text
+from tfdefect.errors import UserError
+
+# Headings are compared in lower case, without spaces, punctuation or a unit in brackets.
+_HEADINGS = {
+    "filename": ("filename", "file", "photo", "image", "imagename", "imagepath", "filepath", "path", "imageid"),
+    "class": ("class", "classname", "label", "labelname", "category", "name"),
+    "xmin": ("xmin", "x1", "left", "bboxx"),
+    "ymin": ("ymin", "y1", "top", "bboxy"),
+    "xmax": ("xmax", "x2", "right"),
+    "ymax": ("ymax", "y2", "bottom"),
+    "box_width": ("bboxwidth", "boxwidth"),
+    "box_height": ("bboxheight", "boxheight"),
+    "width": ("imagewidth", "width"),
+    "height": ("imageheight", "height"),
+    "split": ("split", "subset", "set"),
+    "ignore": ("difficult", "ignore", "iscrowd"),
+}
+_CORNERS, _EXTENT = ("xmin", "ymin", "xmax", "ymax"), ("xmin", "ymin", "box_width", "box_height")
+_MOST_TITLE_ROWS = 50
+
+Row = dict[str, str]
+
+
+def find(listing: Listing) -> list[Path]:
+    if listing.file:
+        return listing.label_files(".csv", ".tsv")
+    files = listing.label_files(".csv", ".tsv", containing=rb"(?i)\b(x[ _.-]?min|x[ _]?1|left|bbox[ _]?x)(?![a-z0-9])")
+    return [file for file in files if not starts_with(file, rb"\Aphoto,class,score,")]  # our own detections
+
+
+def read(listing: Listing, files: list[Path]) -> StatedSet:
+    stated = StatedSet()
+    for file in files:
+        with listing.problems.reading(file):
+            stated.photos += _read_file(listing, file)
+    return stated
+
+
+def _read_file(listing: Listing, file: Path) -> list[StatedPhoto]:
+    text = read_text(file)
+    delimiter, headings, header_line = _find_header(file, text)
+    columns = _columns(headings)
+    rows = {}
+    for line, cells in _rows(file, text, delimiter):
+        if line > header_line and any(cells) and cells != headings:
+            with listing.problems.reading(file, line):
+                if any(cells[len(headings) :]):
+                    raise ValueError(
+                        f"{len(cells)} values under {len(headings)} headings; quote those that hold {delimiter!r}"
+                    )
+                rows[line] = {name: cells[index] if index < len(cells) else "" for name, index in columns.items()}
+
+    box_columns = _CORNERS if "xmax" in columns else _EXTENT
+    mark = decimal_mark((row[name] for row in rows.values() for name in box_columns), delimiter)
+    photos: dict[tuple[str, str], StatedPhoto | None] = {}
+    file_split = listing.split_of_file(file)
+    for line, row in rows.items():
+        with listing.problems.reading(file, line):
+            if not (name := row["filename"]):
+                raise ValueError("the row names no photo")
+            split = split_named(row["split"]) if row.get("split") else file_split
+            if (name, split) not in photos:
+                photos[name, split] = _photo(listing, file, line, row, split, mark)
+            if (photo := photos[name, split]) and any(row[column] for column in (*box_columns, "class")):
+                x0, y0, x1, y1 = (parse_number(row[column], mark) for column in box_columns)
+                box = (x0, y0, x1, y1) if box_columns is _CORNERS else (x0, y0, x0 + x1, y0 + y1)
+                photo.objects.append(StatedObject(row["class"], box, file, line, parse_flag(row.get("ignore", ""))))
+
+    found = [photo for photo in photos.values() if photo]
+    relative = all(max(item.box) <= 1.01 for photo in found for item in photo.objects)
+    for photo in found:
+        photo.relative = relative
+    return found
+
+
+def _photo(listing: Listing, file: Path, line: int, row: Row, split: str, mark: str | None) -> StatedPhoto | None:
+    # A split column says nothing of where the photo is kept.
+    path = listing.find_photo(row["filename"], file, split) or listing.find_photo(
+        row["filename"], file, listing.split_of_file(file)
+    )
+    if path is None:
+        listing.report_missing(row["filename"], file, line)
+        return None
+    width, height = (parse_number(row.get(side) or "0", mark) for side in ("width", "height"))
+    return StatedPhoto(path, split, file, size=(width, height), called=row["filename"])
+
+
+def _find_header(file: Path, text: str) -> tuple[str, list[str], int]:
+    """The delimiter, headings and line of the first row that names every column needed."""
+    start = "\n".join(text[: 1 << 16].splitlines()[:_MOST_TITLE_ROWS])
+    for delimiter in ",;\t|":
+        for line, cells in itertools.islice(_rows(file, start, delimiter), _MOST_TITLE_ROWS):
+            columns = _columns(cells).keys()
+            if columns >= {"filename", "class"} and (columns >= {*_CORNERS} or columns >= {*_EXTENT}):
+                return delimiter, cells, line
+    raise UserError(f"{file}: found no header row with the columns filename, class, {', '.join(_CORNERS)}")
+
+
+def _columns(headings: list[str]) -> dict[str, int]:
+    plain = [re.sub(r"\(.*\)|\[.*\]|[\W_]", "", heading.lower()) for heading in headings]
+    found = {name: [plain.index(alias) for alias in aliases if alias in plain] for name, aliases in _HEADINGS.items()}
+    return {name: indices[0] for name, indices in found.items() if indices}
+
+
+def _rows(file: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, [cell.strip() for cell in cells]
+    except csv.Error as error:
+        raise UserError(f"{file}:{reader.line_num}: {error}") from error
