@@ -12,6 +12,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from tfdefect.errors import UserError
 
+CANDIDATES = 3000  # best (anchor, class) pairs of an image that go into NMS
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -138,7 +140,7 @@ class Train(Settings):
 class Detect(Settings):
     score_floor: Annotated[float, Field(gt=0, lt=1)] = 0.001
     nms_iou: Share = 0.6
-    max_detections: Annotated[int, Field(ge=1, le=3000)] = 300
+    max_detections: Annotated[int, Field(ge=1, le=CANDIDATES)] = 300
     recall: Annotated[float, Field(gt=0, le=1)] | None = None  # choose thresholds for this recall, not for best F1
     defect_classes: tuple[str, ...] | None = None  # null: every class but one named "insulator"
 

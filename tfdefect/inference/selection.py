@@ -1,0 +1,24 @@
+"""From a network's dense output to one photo's detections, on the host. `ops.nms` is its twin inside a graph."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from tfdefect.config import CANDIDATES
+from tfdefect.records import Detections
+
+
+def select(
+    boxes: np.ndarray, scores: np.ndarray, extent: np.ndarray, score_floor: float, nms_iou: float, most: int
+) -> Detections:
+    """Per-class NMS of [A,4] boxes with [A,K] scores, after clipping them to `extent` (width, height)."""
+    flat = scores.ravel()
+    pairs = np.flatnonzero(flat > score_floor)
+    pairs = pairs[np.argsort(-flat[pairs], kind="stable")[:CANDIDATES]]
+    anchors, labels = np.divmod(pairs, scores.shape[1])
+    found = Detections(np.clip(boxes[anchors], 0, np.tile(extent, 2)), flat[pairs], labels.astype(np.int32))
+    found = found[(found.boxes[:, 2:] > found.boxes[:, :2]).all(axis=1)]
+    corner_and_size = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]]).astype(np.float64)
+    kept = cv2.dnn.NMSBoxesBatched(corner_and_size, found.scores, found.labels, 0.0, nms_iou)
+    return found[np.asarray(kept, int)[:most]]

@@ -1,0 +1,27 @@
+"""Loading TensorFlow with our defaults, and without its start-up messages."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+
+
+def start_tensorflow() -> None:
+    """Import TensorFlow. Set TF_CPP_MIN_LOG_LEVEL=0 to see everything that it has to say."""
+    if "tensorflow" in sys.modules:
+        return
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
+    # Its first lines are written from C++, before any log level applies.
+    saved = os.dup(2)
+    try:
+        if quiet:
+            with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+                os.dup2(nowhere.fileno(), 2)
+        import_module("tensorflow").get_logger().setLevel("ERROR" if quiet else "INFO")
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
