@@ -1,1 +1,35 @@
-"""Detectors that find small defects in photos of power lines."""
+"""Detectors that find small defects in photos of power lines. Names load on first use, so importing this is free."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from tfdefect.startup import start_tensorflow
+
+_HOMES = {
+    "UserError": "errors",
+    "evaluate": "api.evaluate",
+    "load": "inference.predictor",
+    "load_dataset": "datasets",
+    "preset": "presets",
+    "read_photo": "datasets.photos",
+    "train": "api.train",
+    "write_demo_scenes": "datasets.demo",
+    "build_backbone": "models.backbones",
+    "build_cstd": "models.cstd",
+    "build_ssd": "models.ssd",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tfdefect' has no attribute {name!r}")
+    if _HOMES[name].startswith("models."):
+        start_tensorflow()
+    return getattr(import_module(f"tfdefect.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

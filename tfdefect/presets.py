@@ -41,7 +41,7 @@ DEMO = _derive(
     CSTD_LITE,
     "demo",
     model={"backbone": "tiny", "pretrained": False, "neck_width": 24, "neck_depth": 1, "head_width": 32},
-    train={"epochs": 16, "batch_size": 8, "rate": 4e-3, "backbone_rate": 1, "warmup_epochs": 1, "average": 0.99},
+    train={"epochs": 6, "batch_size": 8, "rate": 4e-3, "backbone_rate": 1, "warmup_epochs": 1, "average": 0.99},
     augment={"flip_vertical": 0, "transpose": 0, "zoom": 0.2, "mosaic": 0.5},
 )
 

@@ -16,6 +16,8 @@ Outputs = dict[str, tf.Tensor]  # a network's raw [B,A,k] predictions, by name
 
 
 class Detector(ABC):
+    loss_names: tuple[str, ...]  # the terms that `losses` gives
+
     def __init__(self, network: keras.Model, classes: int, levels: Sequence[Level]) -> None:
         self.network, self.classes, self.levels = network, classes, levels
         self.anchors = anchor_boxes(levels)

@@ -20,6 +20,8 @@ DISTRIBUTION_WEIGHT = 0.2  # beside CIoU's 1
 class Cstd(Detector):
     """The paper's detector, with three anchors a cell; or, with `model.boxes=distribution`, with none."""
 
+    loss_names = ("box_loss", "class_loss", "confidence_loss")
+
     def __init__(self, network: keras.Model, classes: int, config: CstdConfig) -> None:
         size, loss = network.input_shape[1:3], config.loss
         self.settings, self.anchored = loss, config.model.boxes == "anchors"

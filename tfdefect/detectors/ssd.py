@@ -17,6 +17,8 @@ VARIANCES = (0.1, 0.1, 0.2, 0.2)
 
 
 class Ssd(Detector):
+    loss_names = ("box_loss", "class_loss")
+
     def __init__(self, network: keras.Model, classes: int, config: SsdConfig) -> None:
         super().__init__(network, classes, ssd_levels(config.model.anchor_sizes))
         loss = config.loss

@@ -1,0 +1,52 @@
+"""`train.py` and `tfdefect train`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tfdefect.api.train import train
+from tfdefect.presets import PRESETS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--data", action="append", metavar="PATH", help="labelled photos; repeat to merge (default: synthetic scenes)")
+    add("--model", metavar="PRESET", help=f"{', '.join(PRESETS)} (default: the best fit for this machine)")
+    add("--out", type=Path, metavar="RUN", help="the run folder (default: runs/PRESET)")
+    add("--epochs", type=int, metavar="N", help="instead of the preset's")
+    add("--config", type=Path, metavar="FILE", help="YAML settings, such as another run's config.yaml")
+    add(
+        "--set", type=_setting, nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="e.g. train.rate=1e-3"
+    )
+    add("--resume", action="store_true", help="continue the run in --out")
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, _, value = text.partition("=")
+    if not value:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE")
+    try:
+        return key.strip(), yaml.safe_load(value)
+    except yaml.YAMLError:
+        return key.strip(), value
+
+
+def run(arguments: argparse.Namespace) -> int:
+    result = train(
+        arguments.data,
+        arguments.model,
+        arguments.out,
+        epochs=arguments.epochs,
+        config=arguments.config,
+        settings=dict(arguments.set),
+        resume=arguments.resume,
+    )
+    from tfdefect.evaluation.summary import text_summary
+
+    print(text_summary(result.evaluation.metrics))
+    print(f"\nReport:     {result.path / 'report.html'}\nSavedModel: {result.saved_model}")
+    return 0

@@ -1,0 +1,51 @@
+"""AdamW and Nesterov SGD, as updates that a tensor can switch off.
+
+Keras's optimisers skip a step with a branch, which XLA and tf.distribute do not allow together, and their SGD has
+no coupled L2. These run on each replica's own copy of the variables, given gradients that are already summed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import keras
+import tensorflow as tf
+
+from tfdefect.config import Train
+
+ADAM_BETA_2 = 0.999
+ADAM_EPSILON = 1e-8
+
+
+class Optimizer:
+    """Updates one group of variables. Only kernels decay: not norms, biases or position tables."""
+
+    def __init__(self, variables: Sequence[keras.Variable], settings: Train) -> None:
+        self.variables, self.settings = variables, settings
+        slots = 2 if settings.optimizer == "adamw" else 1
+        self._slots = [[tf.Variable(tf.zeros(v.shape), trainable=False) for _ in range(slots)] for v in variables]
+        self._updates = tf.Variable(0.0, trainable=False)
+
+    @property
+    def state(self) -> list[tf.Variable]:
+        return [self._updates, *tf.nest.flatten(self._slots)]
+
+    def apply(self, gradients: Sequence[tf.Tensor], rate: tf.Tensor, enabled: tf.Tensor) -> None:
+        """Where `enabled` is 0 rather than 1, and the gradients are finite, nothing changes by a single bit."""
+        rate, decay = rate * enabled, self.settings.weight_decay
+        momentum = tf.where(enabled > 0, self.settings.momentum, 1.0)
+        beta_2 = tf.where(enabled > 0, ADAM_BETA_2, 1.0)
+        updates = tf.maximum(self._updates.assign_add(enabled), 1)
+        adam_rate = rate * tf.sqrt(1 - ADAM_BETA_2**updates) / (1 - self.settings.momentum**updates)
+        for variable, gradient, slots in zip(self.variables, gradients, self._slots, strict=True):
+            weight, decays = variable.value, variable.name.endswith("kernel")
+            if self.settings.optimizer == "adamw":
+                mean = slots[0].assign(momentum * slots[0] + (1 - momentum) * gradient)
+                square = slots[1].assign(beta_2 * slots[1] + (1 - beta_2) * tf.square(gradient))
+                change = adam_rate * mean / (tf.sqrt(square) + ADAM_EPSILON)
+                weight.assign_sub(change + rate * decay * weight if decays else change)
+            else:
+                gradient = rate * (gradient + decay * weight if decays else gradient)
+                weight.assign_sub(
+                    gradient + self.settings.momentum * slots[0].assign(momentum * slots[0] + gradient) * enabled
+                )

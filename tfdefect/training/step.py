@@ -1,0 +1,136 @@
+"""One training step: augmentation, assignment, loss, clipped update and weight averaging, at fixed shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from tfdefect.config import Config
+from tfdefect.detectors import Detector
+from tfdefect.pipeline.augment import augment
+from tfdefect.pipeline.batch import Batch
+from tfdefect.training.optimizer import Optimizer
+from tfdefect.training.schedule import StepSettings
+
+FIRST_LOSS_SCALE = 1024.0
+LOSS_SCALE_GROWTH = 2 ** (1 / 500)  # each finite step; a non-finite one halves it
+SEED_STRIDE = 1_000_003  # between the passes of one step
+
+
+class Sums(NamedTuple):
+    """What passes and replicas add up. Dividing only the total by the positives makes any split give one update."""
+
+    gradients: list[tf.Tensor]
+    losses: dict[str, tf.Tensor]
+    positives: tf.Tensor
+
+
+class TrainStep:
+    """Trains `detector`, and keeps the running average of its weights in the float32 twin `averaged`."""
+
+    def __init__(self, detector: Detector, averaged: keras.Model, config: Config, xla: bool) -> None:
+        self.detector, self.averaged, self.config, self.xla = detector, averaged, config, xla
+        self.strategy = tf.distribute.get_strategy()
+        backbone = detector.backbone.trainable_variables
+        in_backbone = set(map(id, backbone))
+        rest = [variable for variable in detector.network.trainable_variables if id(variable) not in in_backbone]
+        self.optimizers = [Optimizer(rest, config.train), Optimizer(backbone, config.train)]
+        self.scales_loss = detector.network.compute_dtype == "float16"
+        self.loss_scale = tf.Variable(FIRST_LOSS_SCALE if self.scales_loss else 1.0, trainable=False)
+        # Kept on the device, so that the host need not wait for each step.
+        self.totals = {name: tf.Variable(0.0, trainable=False) for name in (*detector.loss_names, "updates")}
+        self.skipped_in_a_row = tf.Variable(0.0, trainable=False)
+        self.phases = {frozen: self._compile(frozen) for frozen in (False, True)}
+
+    @property
+    def state(self) -> list[Any]:
+        """Every variable that a step reads or writes, in a fixed order."""
+        optimizers = [variable for optimizer in self.optimizers for variable in optimizer.state]
+        counters = [self.loss_scale, self.skipped_in_a_row, *self.totals.values()]
+        return [*self.detector.network.variables, *self.averaged.weights, *optimizers, *counters]
+
+    def __call__(self, batch: Batch, settings: StepSettings, frozen: bool = False) -> tf.Tensor:
+        """Take a step, and return its loss."""
+        return self.phases[frozen](batch, settings)
+
+    def _compile(self, frozen: bool) -> Callable[[Batch, StepSettings], tf.Tensor]:
+        backward, update = partial(self._backward, frozen), partial(self._update, frozen)
+        passes = self.config.train.accumulate
+        if passes == 1 and not tf.distribute.has_strategy():
+            return tf.function(
+                lambda batch, settings: update(backward(batch, settings, 0), settings),
+                jit_compile=self.xla,
+                autograph=False,
+            )
+
+        # XLA compiles the two halves; what lies between them is left to TensorFlow's own collectives.
+        backward, update = (tf.function(half, jit_compile=self.xla, autograph=False) for half in (backward, update))
+
+        def on_replica(batch: Batch, settings: StepSettings) -> tf.Tensor:
+            replica = tf.distribute.get_replica_context()
+            parts = tf.nest.map_structure(lambda values: tf.reshape(values, [passes, -1, *values.shape[1:]]), batch)
+
+            def run_pass(index: tf.Tensor) -> Sums:
+                part = tf.nest.map_structure(lambda values: values[index], parts)
+                return backward(part, settings, tf.cast(replica.replica_id_in_sync_group, tf.int32) * passes + index)
+
+            sums = run_pass(tf.constant(0))
+            if passes > 1:
+                _, sums = tf.while_loop(
+                    lambda index, _: index < passes,
+                    lambda index, sums: (index + 1, tf.nest.map_structure(tf.add, sums, run_pass(index))),
+                    (tf.constant(1), sums),
+                    parallel_iterations=1,
+                )
+            return update(replica.all_reduce("SUM", sums), settings)
+
+        def step(batch: Batch, settings: StepSettings) -> tf.Tensor:
+            return self.strategy.experimental_local_results(self.strategy.run(on_replica, (batch, settings)))[0]
+
+        return tf.function(step, autograph=False)
+
+    def _backward(self, frozen: bool, batch: Batch, settings: StepSettings, part: tf.Tensor | int) -> Sums:
+        seed = settings.seed + tf.stack([SEED_STRIDE * part, 0])
+        images, targets = augment(batch, self.config.augment, settings.mosaic, seed)
+        self.detector.backbone.trainable = not frozen  # which also holds its batch statistics
+        try:
+            with tf.GradientTape() as tape:
+                outputs = self.detector.network(images, training=True)
+                losses, positives = self.detector.losses(outputs, targets, settings.epoch)
+                # Only to keep half-precision gradients in range; it is taken out again below.
+                scale = self.loss_scale / tf.maximum(positives, 1)
+                loss = tf.add_n(list(losses.values())) * scale
+        finally:
+            self.detector.backbone.trainable = True
+        variables = [variable.value for optimizer in self._active(frozen) for variable in optimizer.variables]
+        gradients = tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+        return Sums([tf.convert_to_tensor(gradient) / scale for gradient in gradients], losses, positives)
+
+    def _update(self, frozen: bool, sums: Sums, settings: StepSettings) -> tf.Tensor:
+        positives = tf.maximum(sums.positives, 1)
+        loss = tf.add_n(list(sums.losses.values())) / positives
+        norm = tf.linalg.global_norm(sums.gradients) / positives
+        finite = tf.math.is_finite(norm) & tf.math.is_finite(loss)
+        enabled = tf.cast(finite, tf.float32)
+        factor = tf.minimum(1.0, self.config.train.clip_norm / norm) / positives
+        gradients = (tf.where(finite, gradient * factor, 0.0) for gradient in sums.gradients)
+        for optimizer, rate in zip(self._active(frozen), (settings.rate, settings.backbone_rate), strict=False):
+            optimizer.apply([next(gradients) for _ in optimizer.variables], rate, enabled)
+
+        pull = (1 - settings.average) * enabled
+        for average, weight in zip(self.averaged.weights, self.detector.network.weights, strict=True):
+            average.value.assign_add(pull * (weight.value - average.value))
+        for name, value in sums.losses.items():
+            self.totals[name].assign_add(tf.where(finite, value / positives, 0.0))
+        self.totals["updates"].assign_add(enabled)
+        self.skipped_in_a_row.assign((self.skipped_in_a_row + 1) * (1 - enabled))
+        if self.scales_loss:
+            self.loss_scale.assign(self.loss_scale * tf.where(finite, LOSS_SCALE_GROWTH, 0.5))
+        return loss
+
+    def _active(self, frozen: bool) -> list[Optimizer]:
+        return self.optimizers[:1] if frozen else self.optimizers

@@ -1,0 +1,111 @@
+"""A run from end to end: build, train, choose thresholds, export, report."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+
+import keras
+
+from tfdefect.config import Config
+from tfdefect.datasets.photos import read_photo
+from tfdefect.detectors import Detector, build_detector
+from tfdefect.evaluation import Evaluation, choose_thresholds, score
+from tfdefect.files import replacing
+from tfdefect.inference.run_folder import RunFolder
+from tfdefect.inference.saved_model import write_saved_model
+from tfdefect.pipeline.views import Views
+from tfdefect.records import Dataset
+from tfdefect.reports.evaluation_page import write_evaluation
+from tfdefect.training.checkpoints import Progress, list_checkpoints, restore_checkpoint
+from tfdefect.training.devices import Devices, choose_devices, precision_scope
+from tfdefect.training.fitting import describe_model
+from tfdefect.training.loop import Loop
+from tfdefect.training.step import TrainStep
+from tfdefect.training.transfer import transfer_weights
+from tfdefect.training.validation import Validator
+
+log = logging.getLogger(__name__)
+
+
+def build_step(config: Config, classes: Sequence[str], devices: Devices, resumed: bool = False) -> TrainStep:
+    """A step with its starting weights. A `resumed` run will get them from a checkpoint, so none are fetched."""
+    keras.utils.set_random_seed(config.train.seed)
+    blank, source = config.with_settings({"model.pretrained": False}), config.train.start_from
+    with devices.strategy.scope():
+        with precision_scope(devices.precision):
+            detector = build_detector(blank if resumed or source else config, len(classes))
+        if source and not resumed:
+            transfer_weights(source, detector.network, detector.backbone, classes)
+        with precision_scope("float32"):
+            averaged = build_detector(blank, len(classes)).network
+        averaged.set_weights(detector.network.get_weights())
+        return TrainStep(detector, averaged, config, devices.xla)
+
+
+def train_run(
+    run: RunFolder, config: Config, dataset: Dataset, scored: str, notes: Sequence[str], on_ready: Callable[[], None]
+) -> Evaluation:
+    """Train, or go on training, with a fitted `config`. The report is about the split named `scored`.
+
+    `on_ready` is called once the starting weights are in hand, so that a failed start does not claim the folder.
+    """
+    devices, resumed = choose_devices(config), bool(list_checkpoints(run.checkpoints))
+    step = build_step(config, dataset.classes, devices, resumed)
+    on_ready()
+    progress = restore_checkpoint(run.checkpoints, step.state) if resumed else Progress()
+    detector = build_detector(config, len(dataset.classes), step.averaged)
+    metadata = describe_model(config, dataset)
+    photos, held_out = dataset.splits["train"], dataset.splits["val"]
+    log.info(
+        "%s: %.1fM parameters, input %d high and %d wide%s, on %s. %d photos to train on, %d to validate.%s",
+        config.preset,
+        detector.network.count_params() / 1e6,
+        *metadata.size,
+        " (tiles)" if config.tiles.train else "",
+        devices,
+        len(photos),
+        len(held_out),
+        f" Resuming after step {progress.step}." if resumed else "",
+    )
+    validator = Validator(detector, held_out, config, metadata)
+    Loop(step, Views(photos, config), validator, run, progress).train()
+
+    with replacing(run.last) as partial:
+        detector.network.save(partial)
+    detector.network.set_weights(progress.best_weights)
+    notes = [*notes, f"The weights are those of epoch {progress.best_epoch} of {config.train.epochs}."]
+    return finish_run(run, config, dataset, detector, validator, scored, notes)
+
+
+def finish_run(
+    run: RunFolder,
+    config: Config,
+    dataset: Dataset,
+    detector: Detector,
+    validator: Validator,
+    scored: str,
+    notes: Sequence[str],
+) -> Evaluation:
+    """Choose thresholds for the detector's present weights, export it, and write the report."""
+    with replacing(run.best) as partial:
+        detector.network.save(partial)
+    photos, detections = validator.photos, validator.detect(validator.photos)
+    thresholds = choose_thresholds(photos, detections, dataset.classes, config.detect.recall)
+    metadata = validator.predictor.metadata.model_copy(update={"thresholds": thresholds})
+    sample = max(photos, key=lambda photo: len(photo.annotations))
+    write_saved_model(detector, metadata, read_photo(sample.path), run.saved_model)
+
+    if scored == "val":
+        notes = [
+            *notes,
+            "The epoch and the thresholds were chosen on these photos, so new ones will score a little lower.",
+        ]
+    else:
+        photos = dataset.splits[scored]
+        detections = validator.detect(photos)
+    evaluation = score(
+        photos, detections, dataset.classes, thresholds=thresholds, defect_classes=metadata.defect_classes, notes=notes
+    )
+    write_evaluation(run.path, evaluation, history=run.read_history(), title=f"{config.preset} on the {scored} split")
+    return evaluation
