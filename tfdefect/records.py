@@ -59,6 +59,7 @@ class Dataset:
     splits: dict[str, tuple[Photo, ...]] = field(repr=False)
     # COCO files of one data set may number the same classes differently.
     split_category_ids: dict[str, tuple[int, ...]] = field(default_factory=dict, repr=False)
+    left_out: tuple[tuple[Photo, Photo], ...] = field(default=(), repr=False)  # (copy not trained on, its original)
 
     def category_ids_of(self, split: str) -> tuple[int, ...]:
         """Each class's `category_id` in the label file of one split, and so in COCO results for that split."""

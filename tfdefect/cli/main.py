@@ -13,6 +13,7 @@ from tfdefect.errors import UserError
 COMMANDS = {
     "train": "Train a detector, score it and export a SavedModel.",
     "evaluate": "Score a model, or a COCO results file, on labelled photos.",
+    "data": "Check a data set, or convert it to another label format.",
 }
 
 

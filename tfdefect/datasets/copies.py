@@ -18,8 +18,11 @@ from tfdefect.records import Photo
 LOOKS_ALIKE = 0.85  # likeness of thumbnails
 _MAY_BE_A_COPY = 0.9
 _ROBOFLOW_VARIANT = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]{16,}\.\w+$")
-_BLUR = 1.2  # pixels
-_MEAN_ERROR, _LOCAL_ERROR, _EDGE_ERROR = 2.0, 10.0, 0.5  # grey levels, grey levels, share of local contrast
+_MOST_PIXELS = 6_000_000  # larger photos are compared at this size, to bound the memory of a thread
+# Set on real photos, rescaled in several ways and saved at JPEG qualities down to 30.
+_BLURS = (1.2, 2.5, 2.5)  # pixels, for Y, Cr and Cb: JPEG keeps colour at half resolution
+_MOST_NOISE = 4  # mean difference, in levels of 255
+_LEAST_TOLERANCE, _PEAK_TO_MEAN = 5, 7
 
 
 class Overlap(NamedTuple):
@@ -47,8 +50,8 @@ def find_overlaps(photos: Sequence[Photo], others: Sequence[Photo]) -> list[Over
     by_source = {source: other for other in reversed(others) if (source := _roboflow_source(other))}
     distinct = list(by_digest.values())
     matches = defaultdict(list)
-    thumbnails = ([fingerprint(photo.path).thumbnail for photo in side] for side in (photos, distinct))
-    for match in find_matches(next(thumbnails), next(thumbnails), LOOKS_ALIKE):
+    queries, known = ([fingerprint(photo.path).thumbnail for photo in side] for side in (photos, distinct))
+    for match in find_matches(queries, known, LOOKS_ALIKE):
         matches[match.query].append(match)
 
     def overlap(index: int) -> Overlap | None:
@@ -70,16 +73,23 @@ def same_pixels(first: np.ndarray, second: np.ndarray) -> bool:
 
     One small defect that only one of them shows makes them different photos.
     """
-    size = min(first.shape[1], second.shape[1]), min(first.shape[0], second.shape[0])
+    width, height = min(first.shape[1], second.shape[1]), min(first.shape[0], second.shape[0])
+    scale = min(1, (_MOST_PIXELS / (width * height)) ** 0.5)
+    size = round(width * scale), round(height * scale)
     pictures = [
         cv2.cvtColor(cv2.resize(p, size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2YCrCb) for p in (first, second)
     ]
-    error = np.abs(_blurred(cv2.subtract(*pictures, dtype=cv2.CV_32F)))
-    if error.mean() > _MEAN_ERROR:
-        return False
-    # Resampling moves edges a little, so allow more where both pictures have one.
-    edges = (cv2.morphologyEx(_blurred(picture), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) for picture in pictures)
-    return bool((error <= np.float32(_EDGE_ERROR) * np.minimum(*edges) + _LOCAL_ERROR).all())
+    for channel, blur in enumerate(_BLURS):
+        planes = [cv2.GaussianBlur(picture[..., channel].astype(np.float32), (0, 0), blur) for picture in pictures]
+        error = cv2.absdiff(*planes)
+        # Resampling moves edges a little, so allow more where both pictures have one.
+        edges = np.minimum(
+            *(cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) for plane in planes)
+        )
+        noise = error.mean()
+        if noise > _MOST_NOISE or (error - edges / 2).max() > _LEAST_TOLERANCE + _PEAK_TO_MEAN * noise:
+            return False
+    return True
 
 
 def _is_copy(path: Path, other: Path, match: Match) -> bool:
@@ -88,11 +98,7 @@ def _is_copy(path: Path, other: Path, match: Match) -> bool:
     if not len(orientations):
         return False
     pixels, other_pixels = read_photo(path), read_photo(other)
-    return any(same_pixels(orient(pixels, orientation), other_pixels) for orientation in orientations)
-
-
-def _blurred(picture: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(picture, (0, 0), _BLUR)
+    return any(same_pixels(orient(pixels, orientation), other_pixels) for orientation in orientations.tolist())
 
 
 def _exact_keys(photo: Photo) -> list[object]:

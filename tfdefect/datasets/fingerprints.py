@@ -25,7 +25,7 @@ _FREQUENCIES = np.arange(12)
 _COSINES = np.cos(np.pi * _FREQUENCIES[:, None] * (np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
 # Nearly every outdoor photo is bright above and dark below, so finer patterns count for more.
 _WEIGHTS = np.hypot(_FREQUENCIES[:, None], _FREQUENCIES).astype(np.float32)
-_FLAT = 2000  # the norm of a spectrum that is mostly rounding
+_FLAT = 10  # the norm of a blank thumbnail's spectrum, with room for rounding
 _SEARCH_FREQUENCIES = 5
 _NEIGHBOURS = 8
 _CHUNK = 4096

@@ -35,11 +35,12 @@ def split_named(*names: str) -> str:
 class Listing:
     """The files under a folder; or one label file, with the photos around it."""
 
-    def __init__(self, path: Path, problems: Problems) -> None:
+    def __init__(self, path: Path, problems: Problems, *, labels_only: bool = False) -> None:
         if not path.exists():
             raise UserError(f"{path}: no such file or folder")
         path = Path(os.path.abspath(path))  # noqa: PTH100 - `resolve` would follow a link out of the data set
         self.problems = problems
+        self.labels_only = labels_only  # take every photo that a label names to be there
         self.file = path if path.is_file() else None
         self.root = path.parent if self.file else path
         if self.file and self.root.name.lower() in ("annotations", "labels"):
@@ -79,7 +80,7 @@ class Listing:
         """The photo that `label_file` calls `name`, which may lack its suffix or be a path on another computer."""
         name = name.replace("\\", "/")
         beside = label_file.parent / name
-        if os.path.isfile(beside):  # noqa: PTH113 - Path.is_file raises on a name that is too long
+        if (self.labels_only and name) or os.path.isfile(beside):  # noqa: PTH113 - Path.is_file raises on a name that is too long
             return Path(os.path.normpath(beside)) if ".." in name else beside
         last = _folded(name.rpartition("/")[2])
         namesakes = [path for path in self._by_stem.get(_stem(last), ()) if _folded(path.name) == last]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,7 +17,7 @@ from tfdefect.datasets.formats import READERS
 from tfdefect.datasets.frames import WrongSize, upright_boxes
 from tfdefect.datasets.labels import UNLISTED, StatedPhoto, StatedSet
 from tfdefect.datasets.listing import Listing, split_named
-from tfdefect.datasets.photos import read_header
+from tfdefect.datasets.photos import Header, read_header
 from tfdefect.datasets.problems import UNREADABLE_PHOTOS, Problems
 from tfdefect.errors import UserError
 from tfdefect.records import Dataset, Photo
@@ -39,16 +40,20 @@ def load_dataset(paths: DataPaths, format: str | None = None) -> Dataset:
 
 
 def index_dataset(
-    paths: DataPaths, format: str | None = None, wrong_size: WrongSize | None = None
+    paths: DataPaths, format: str | None = None, wrong_size: WrongSize | None = None, *, labels_only: bool = False
 ) -> tuple[Dataset, Problems]:
-    """What could be read, and every problem met. Only the photos' headers are opened."""
+    """What could be read, and every problem met. Only the photos' headers are opened.
+
+    With `labels_only` the photos need not exist, and are taken to have the sizes that their labels state.
+    """
     problems = Problems()
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise UserError("no data set was given")
     located = [_locate(path) for path in given]
     sources = [
-        _read_source(path, name, format, problems) for path, name in zip(located, _source_names(located), strict=True)
+        _read_source(Listing(path, problems, labels_only=labels_only), name, format)
+        for path, name in zip(located, _source_names(located), strict=True)
     ]
     declared = [name for source in sources for name in source.stated.classes]
     used = {item.name for source in sources for photo in source.stated.photos for item in photo.objects}
@@ -61,12 +66,13 @@ def index_dataset(
         for split, photo in _checked_photos(source, labels, wrong_size):
             splits[whole if split == "all" else split].append(photo)
     if not splits and not problems.has_errors:
+        cause = problems[0].detail if problems else sources[0].listing.root
         problems.error(
-            "No labelled photo was found", "\n".join([str(given[0]), problems.summary(errors=False, examples=3)])
+            "No labelled photo was found; photos belong in the same folder as their labels, or below it", str(cause)
         )
 
     stated_ids = sources[0].stated.category_ids if len(sources) == 1 else {}
-    ids = {
+    ids: dict[str, tuple[int, ...]] = {
         split: _category_ids(labels, stated_ids[split])
         for split in ("val", "test", "all", "train")
         if split in stated_ids
@@ -112,16 +118,19 @@ def _source_names(paths: Sequence[Path]) -> list[str]:
     return next(names for names in endings if len(set(names)) == len(names))
 
 
-def _read_source(path: Path, name: str, format: str | None, problems: Problems) -> _Source:
+def _read_source(listing: Listing, name: str, format: str | None) -> _Source:
     if format is not None and format not in READERS:
         raise UserError(f"unknown label format {format!r}; choose from: {', '.join(READERS)}")
-    listing = Listing(path, problems)
+    path = listing.file or listing.root
     found = {kind: files for kind in ([format] if format else READERS) if (files := READERS[kind].find(listing))}
     if not found:
         raise UserError(f"{path}: found no labels in {format or 'any of these formats: ' + ', '.join(READERS)}")
     if len(found) > 1:
         fits = " and ".join(f"{kind} ({listing.name_of(files[0])})" for kind, files in found.items())
-        raise UserError(f"{path} holds labels as {fits}; choose with --format, or give the label file's own path")
+        raise UserError(
+            f"{path} holds labels as {fits}; "
+            "choose with --format (in training: --set data.format=NAME), or give the label file's own path"
+        )
     ((kind, files),) = found.items()
     stated = READERS[kind].read(listing, files)
     _report_unlabelled(listing, stated)
@@ -152,7 +161,7 @@ def _checked_photos(
             problems.warn("Labelled photos that are in no split's list, left out", str(first.path))
             continue
         try:
-            header = read_header(first.path)
+            header = _stated_header(first) if source.listing.labels_only else read_header(first.path)
         except UserError as error:
             problems.error(UNREADABLE_PHOTOS, f"{error} ({name} in {first.label_file})" if first.name else str(error))
             continue
@@ -164,6 +173,12 @@ def _checked_photos(
         annotations = clean_annotations(objects, header[:2], labels, problems)
         photo_id = "" if first.id is None else first.id
         yield split, Photo(first.path, header.width, header.height, annotations, photo_id, source.name, name)
+
+
+def _stated_header(photo: StatedPhoto) -> Header:
+    if not all(1 <= side < math.inf for side in photo.size):
+        raise UserError(f"{photo.label_file}: {photo.path.name} is missing, and its label states no size")
+    return Header(round(photo.size[0]), round(photo.size[1]), orientation=1)
 
 
 def _closest_claims(listing: Listing, claims: list[StatedPhoto]) -> list[StatedPhoto]:

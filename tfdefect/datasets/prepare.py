@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
+import logging
 from dataclasses import replace
 
-import numpy as np
-
-from tfdefect.datasets.loading import DataPaths, load_dataset, with_unique_ids
+from tfdefect.datasets.checks import check_classes, check_held_out, find_leaks, read_whole
+from tfdefect.datasets.loading import DataPaths, with_unique_ids
 from tfdefect.datasets.manifest import describe_splits, trained_on
-from tfdefect.records import Dataset
+from tfdefect.datasets.problems import Problems
+from tfdefect.datasets.splits import assign_parts, group_keys
+from tfdefect.datasets.statistics import target_labels
+from tfdefect.errors import UserError
+from tfdefect.records import Dataset, Photo
 
 __all__ = ["describe_splits", "prepare_for_training", "trained_on"]
+
+log = logging.getLogger(__name__)
+
+Photos = tuple[Photo, ...]
 
 
 def prepare_for_training(
@@ -23,12 +32,59 @@ def prepare_for_training(
     fold: int = 0,
     format: str | None = None,
 ) -> Dataset:
-    """A checked data set that has `train` and `val` splits."""
-    dataset = load_dataset(paths, format)
-    if {"train", "val"} <= set(dataset.splits) and not folds:
-        return dataset
-    pool = with_unique_ids([photo for name, photos in dataset.splits.items() if name != "test" for photo in photos])
-    rank = np.random.default_rng(seed).permutation(len(pool))
-    held = rank % folds == fold if folds else rank < max(1, val_fraction * len(pool))
-    made = {name: tuple(pool[i] for i in np.flatnonzero(held == (name == "val"))) for name in ("train", "val")}
-    return replace(dataset, splits=made | {name: photos for name, photos in dataset.splits.items() if name == "test"})
+    """A checked data set with `train` and `val`, and `test` if it has one. Errors raise; warnings are logged.
+
+    Without a validation split, `val_fraction` of the photos become one. With `folds`, all but the test photos are
+    pooled and fold number `fold` validates. `group_by` is explained at `splits.group_keys`.
+    """
+    if not 0 < val_fraction < 1 or folds == 1 or not 0 <= fold < max(folds, 1):
+        raise UserError(
+            "val_fraction lies between 0 and 1, folds is 0 or at least 2, and fold runs from 0 to folds - 1"
+        )
+    dataset, problems = read_whole(paths, format)
+    problems.raise_errors()
+    train, pool, val, test = _roles(dataset.splits, pool_all=bool(folds))
+
+    leaks = find_leaks(train + pool, val + test, problems)
+    copies = {leak.photo for leak in leaks}
+    train, pool = (tuple(photo for photo in photos if photo not in copies) for photos in (train, pool))
+    if not train + pool:
+        raise UserError(
+            "every training photo is a copy of a val or test photo; give one split alone to have it split anew"
+        )
+    if pool:
+        shares = [1 / folds] * folds if folds else [1 - val_fraction, val_fraction]
+        held = assign_parts(pool, shares, seed, group_by) == (fold if folds else 1)
+        log.info("Held out %d of %d photos for validation (seed %d).", held.sum(), len(pool), seed)
+        train, val = train + tuple(itertools.compress(pool, ~held)), val + tuple(itertools.compress(pool, held))
+    elif group_by and (shared := set(group_keys(train, group_by)) & set(group_keys(val, group_by))):
+        raise UserError(
+            f"the data set's own train and val splits share {len(shared)} group(s), such as {min(shared)[1]!r}. "
+            "Set data.folds to split it anew, or leave data.group_by unset"
+        )
+
+    splits = {
+        name: with_unique_ids(photos) for name, photos in (("train", train), ("val", val), ("test", test)) if photos
+    }
+    dataset = replace(dataset, splits=splits, left_out=tuple((leak.photo, leak.other) for leak in leaks))
+    _check_made(dataset, problems)
+    problems.raise_or_log()
+    return dataset
+
+
+def _roles(splits: dict[str, Photos], *, pool_all: bool) -> tuple[Photos, Photos, Photos, Photos]:
+    """The photos that train, that are still to be split, that validate, and that test."""
+    if len(splits) == 1:
+        return (), next(iter(splits.values())), (), ()
+    train, unsplit, val, test = (splits.get(name, ()) for name in ("train", "all", "val", "test"))
+    if pool_all or not val or not train + unsplit:
+        return (), train + unsplit + val, (), test
+    # Beside a data set with both splits, one without any is split too, so that validation covers it.
+    return (train, unsplit, val, test) if train else (unsplit, (), val, test)
+
+
+def _check_made(dataset: Dataset, problems: Problems) -> None:
+    check_held_out(dataset, problems)
+    check_classes(dataset, problems)
+    if not problems.has_errors and not len(target_labels(dataset.splits["train"])):
+        problems.error("Nothing to learn or to score", "no training photo has a box")

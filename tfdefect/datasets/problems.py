@@ -73,9 +73,12 @@ class Problems(list[Problem]):
                 lines.append(f"  and {len(details) - len(shown):,} more; `tfdefect data check` lists them all")
         return "\n".join(lines)
 
-    def raise_or_log(self) -> None:
-        """Raise the errors as one UserError; without any, log the warnings."""
+    def raise_errors(self) -> None:
         if self.has_errors:
             raise UserError(f"the data set has errors.\n{self.summary(errors=True, examples=10)}")
+
+    def raise_or_log(self) -> None:
+        """Raise the errors as one UserError; without any, log the warnings."""
+        self.raise_errors()
         if self:
             log.warning(self.summary(errors=False, examples=3))

@@ -130,11 +130,11 @@ def _class_names(config: dict[str, Any]) -> dict[int, str]:
 
 def _listed_photos(listing: Listing, file: Path, config: dict[str, Any]) -> dict[Path, list[str]]:
     """Each photo that the config puts in a split, with its splits. Empty if it names none."""
-    entries = {split_named(key): config[key] for key in ("train", "valid", "val", "test") if config.get(key)}
+    entries = {split_named(key): config[key] for key in ("train", "valid", "val", "test", "all") if config.get(key)}
     if "train" in entries and entries["train"] == entries.get("val"):  # the usual way to say "no validation split"
         entries["all"] = entries.pop("train")
         del entries["val"]
-    listed = defaultdict(list)
+    listed: dict[Path, list[str]] = defaultdict(list)
     for split, value in entries.items():
         for entry in [value] if isinstance(value, str) else value:
             photos = _photos_at(listing, file, config.get("path", ""), entry.replace("\\", "/"))

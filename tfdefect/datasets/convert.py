@@ -1,0 +1,87 @@
+"""`data convert`: write a data set anew, photos included, in another label format."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from PIL import Image
+
+from tfdefect.datasets.checks import read_whole
+from tfdefect.datasets.fingerprints import in_threads
+from tfdefect.datasets.frames import WrongSize
+from tfdefect.datasets.loading import DataPaths, index_dataset
+from tfdefect.datasets.photos import PHOTO_SUFFIXES, read_header, read_photo
+from tfdefect.datasets.writers import WRITERS
+from tfdefect.errors import UserError
+from tfdefect.records import Dataset, Photo
+
+
+def convert_dataset(
+    paths: DataPaths, to: str, out: Path, *, format: str | None = None, wrong_size: WrongSize | None = None
+) -> Dataset:
+    """Write the data set to the new or empty folder `out`, whole or not at all, and return what was written."""
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise UserError(f"{out} already exists; give a new or empty folder")
+    dataset, problems = read_whole(paths, format, wrong_size)
+    with_photos = bool(dataset.splits)
+    if not with_photos:  # many tools export labels alone
+        labels, label_problems = index_dataset(paths, format, labels_only=True)
+        if labels.splits:
+            dataset, problems = labels, label_problems
+            problems.warn("No photo was found, so only labels are written, at the sizes that they state", str(out))
+    if to == "yolo":
+        for photo in itertools.chain(*dataset.splits.values()):
+            if photo.annotations.ignore.any():
+                problems.warn(
+                    "Photos with crowds or difficult objects, which YOLO cannot mark, left out", str(photo.path)
+                )
+        kept = {
+            split: tuple(p for p in photos if not p.annotations.ignore.any())
+            for split, photos in dataset.splits.items()
+        }
+        dataset = replace(dataset, splits={split: photos for split, photos in kept.items() if photos})
+    problems.raise_or_log()
+
+    dataset = replace(dataset, splits={split: tuple(_renamed(photos)) for split, photos in dataset.splits.items()})
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".converting-") as scratch:
+        folder = Path(scratch, "data")
+        for split, photo_folder in WRITERS[to](folder, dataset).items():
+            if with_photos:
+                _write_photos(dataset.splits[split], photo_folder)
+        out.mkdir(exist_ok=True)
+        for entry in folder.iterdir():
+            entry.rename(out / entry.name)
+    return dataset
+
+
+def _renamed(photos: Sequence[Photo]) -> Iterator[Photo]:
+    """The photos under plain file names that differ in more than suffix and case, as label files need."""
+    taken: dict[str, int] = {}
+    for photo in photos:
+        name = PurePosixPath(re.sub(r'[\x00-\x1f<>:"|?*]', "_", photo.name.replace("\\", "/")))
+        stem, suffix = (name.stem, name.suffix) if name.suffix.lower() in PHOTO_SUFFIXES else (name.name, ".jpg")
+        stem = stem.lstrip(".") or "photo"
+        while stem.lower() in taken:
+            taken[stem.lower()] += 1
+            stem = f"{stem}-{taken[stem.lower()]}"
+        taken[stem.lower()] = 1
+        yield replace(photo, name=stem + suffix)
+
+
+def _write_photos(photos: Sequence[Photo], folder: Path) -> None:
+    def write(photo: Photo) -> None:
+        target = folder / photo.name
+        if read_header(photo.path).orientation == 1:
+            shutil.copyfile(photo.path, target)
+        else:  # many trainers ignore EXIF, so the pixels themselves are turned
+            kind = "JPEG" if target.suffix.lower() in (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo") else None
+            Image.fromarray(read_photo(photo.path)).save(target, kind, quality=97, subsampling=0)
+
+    in_threads(write, photos, "Writing photos")
