@@ -1,0 +1,185 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.datasets.samples import Sample, make, picture, save
+from tfdefect.datasets import load_dataset
+from tfdefect.datasets.copies import find_overlaps
+from tfdefect.datasets.photos import read_photo
+from tfdefect.datasets.prepare import describe_splits, prepare_for_training, trained_on
+from tfdefect.errors import UserError
+
+BOX = [("nest", [10, 20, 40, 30])]
+COPIES = {
+    "exact": lambda pixels: pixels,
+    "mirrored": lambda pixels: pixels[:, ::-1],
+    "upside-down": lambda pixels: pixels[::-1],
+    "turned": np.rot90,
+    "halved": lambda pixels: cv2.resize(pixels, None, fx=0.5, fy=0.5),
+    "stretched": lambda pixels: cv2.resize(pixels, (256, 256)),
+}
+
+
+def with_defect(pixels):
+    marked = pixels.copy()
+    marked[60:64, 70:74] ^= 0x40
+    return marked
+
+
+def labelled(folder, pictures, quality=90):
+    """A COCO folder of {name: pixels}."""
+    for name, pixels in pictures.items():
+        save(folder / name, pixels, quality=quality)
+    return make(folder, [Sample(name, BOX, pixels.shape[1::-1]) for name, pixels in pictures.items()])
+
+
+def names(photos):
+    return {photo.path.name for photo in photos}
+
+
+def distinct(count, objects=lambda number: BOX, name="{}.jpg".format):
+    return [Sample(name(number), objects(number)) for number in range(count)]
+
+
+@pytest.fixture
+def leaky(tmp_path):
+    """Training has copies of a val photo and of a test photo, and two look-alikes."""
+    val, test, own = (picture(seed, (200, 160)) for seed in range(3))
+    labelled(tmp_path / "set/val", {"val.jpg": val})
+    labelled(tmp_path / "set/test", {"test.jpg": test})
+    train = {f"{name}.jpg": change(val) for name, change in COPIES.items()} | {"of-test.jpg": test[:, ::-1]}
+    train |= {"own.jpg": own, "defect.jpg": with_defect(val), "next-frame.jpg": val[3:, 3:]}
+    labelled(tmp_path / "set/train", train, quality=75)
+    return tmp_path / "set"
+
+
+def test_copies_leave_training_and_are_listed_but_look_alikes_stay(leaky, caplog):
+    dataset = prepare_for_training(leaky)
+    assert names(dataset.splits["train"]) == {"own.jpg", "defect.jpg", "next-frame.jpg"}
+    assert (names(dataset.splits["val"]), names(dataset.splits["test"])) == ({"val.jpg"}, {"test.jpg"})
+    left_out = describe_splits(dataset)["left_out"]
+    assert len(left_out) == 7 and {"name": "train/of-test.jpg", "copy_of": "test/test.jpg"} in left_out
+    assert "left out of training: 7" in caplog.text and "no copy, kept: 2" in caplog.text
+
+
+def test_folds_hold_no_copy_of_a_test_photo(leaky):
+    dataset = prepare_for_training(leaky, folds=2)
+    sides = sorted((names(dataset.splits[split]) for split in ("train", "val")), key=len)
+    assert sides == [{"own.jpg"}, {"val.jpg", "defect.jpg", "next-frame.jpg", *(f"{name}.jpg" for name in COPIES)}]
+
+
+def test_a_mirrored_copy_of_a_featureless_photo_is_found(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
+    photos = load_dataset(labelled(tmp_path, {"a.jpg": noise, "b.jpg": noise[:, ::-1]})).splits["all"]
+    assert [overlap.is_copy for overlap in find_overlaps(photos[:1], photos[1:])] == [True]
+
+
+@pytest.mark.parametrize("name", ["idd", "cplid"])
+def test_real_photos_copies_are_confirmed_and_a_four_pixel_defect_is_not(shared_data, tmp_path, name):
+    originals = load_dataset(shared_data / name).splits["val"][:: 80 if name == "cplid" else 20]
+    made = {}
+    for photo in originals:
+        pixels = read_photo(photo.path)
+        made |= {
+            f"{kind}-{photo.id}.jpg": change(pixels) for kind, change in (COPIES | {"defect": with_defect}).items()
+        }
+    photos = load_dataset(labelled(tmp_path, made, quality=60)).splits["all"]
+    found = {overlap.photo.name: overlap.is_copy for overlap in find_overlaps(photos, originals)}
+    assert found == {name: not name.startswith("defect") for name in made}
+
+
+def test_a_run_knows_its_training_photos_wherever_they_are_and_however_they_were_saved(leaky, tmp_path):
+    description = json.loads(json.dumps(describe_splits(prepare_for_training(leaky))))
+    moved = shutil.move(leaky, tmp_path / "moved")
+    assert describe_splits(prepare_for_training(moved)) == description
+    assert trained_on(description, load_dataset(moved).splits["val"]) == []
+
+    own = read_photo(moved / "train/own.jpg")
+    other = labelled(
+        tmp_path / "other", {"new.jpg": picture(77), "mirrored.jpg": own[:, ::-1], "small.jpg": COPIES["halved"](own)}
+    )
+    assert names(trained_on(description, load_dataset(other).splits["all"])) == {"mirrored.jpg", "small.jpg"}
+
+
+def test_the_description_changes_with_a_label_or_a_photo(tmp_path):
+    before = describe_splits(load_dataset(make(tmp_path, distinct(3))))["splits"]["all"]
+    save(tmp_path / "0.jpg", picture(99))
+    make(tmp_path, distinct(3, lambda number: [("nest", [10, 20, 41, 30])] if number == 1 else BOX))
+    after = describe_splits(load_dataset(tmp_path))["splits"]["all"]
+    assert [old == new for old, new in zip(before, after, strict=True)] == [False, False, True]
+
+
+def test_a_made_split_is_seeded_and_stratified(tmp_path):
+    make(tmp_path, distinct(50, lambda n: [("rare", BOX[0][1]), *BOX] if n < 5 else [] if n < 15 else BOX))
+    splits = [prepare_for_training(tmp_path, seed=seed).splits for seed in (0, 0, 1, 2, 3)]
+    for split in splits:
+        assert np.bincount([len(photo.annotations) for photo in split["val"]]).tolist() == [2, 7, 1]
+        assert len(names(split["train"]) | names(split["val"])) == 50 and len(split["train"]) == 40
+    assert names(splits[0]["val"]) == names(splits[1]["val"]) != names(splits[2]["val"])
+
+
+def test_folds_validate_every_photo_once_and_keep_relatives_together(tmp_path):
+    pictures = {}
+    for number in range(6):
+        pixels = picture(number, (200, 160))
+        pictures |= {
+            f"p{number}_{name}.jpg": change(pixels) for name, change in (COPIES | {"defect": with_defect}).items()
+        }
+        # Roboflow's variants may be cropped and sheared past recognition.
+        pictures |= {f"r{number}_jpg.rf.{variant:032x}.jpg": picture([number, variant + 1]) for variant in range(3)}
+    labelled(tmp_path, pictures)
+    validated = []
+    for fold in range(3):
+        splits = prepare_for_training(tmp_path, folds=3, fold=fold).splits
+        assert not {name[:2] for name in names(splits["train"])} & {name[:2] for name in names(splits["val"])}
+        assert 17 <= len(splits["val"]) <= 23
+        validated += names(splits["val"])
+    assert sorted(validated) == sorted(pictures)
+
+
+@pytest.mark.parametrize(("group_by", "key"), [("folder", lambda name: name[:2]), (r"tower(\d)", lambda name: name[8])])
+def test_grouping_by_flight_or_tower(tmp_path, group_by, key):
+    make(tmp_path, distinct(25, name=lambda number: f"f{number // 5}/tower{number % 5}.jpg"))
+    splits = prepare_for_training(tmp_path, group_by=group_by).splits
+    assert len(splits["val"]) == 5 and len({key(photo.name) for photo in splits["val"]}) == 1
+
+
+def test_a_set_without_splits_is_split_when_merged_with_one_that_has_them(tmp_path):
+    make(tmp_path / "theirs/train", distinct(3), seed=1), make(tmp_path / "theirs/val", distinct(2), seed=2)
+    splits = prepare_for_training([tmp_path / "theirs", make(tmp_path / "ours", distinct(5), seed=3)]).splits
+    assert [photo.source for photo in splits["val"]] == ["theirs", "theirs", "ours"]
+    assert len({photo.id for photo in splits["train"]}) == 7
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"folds": 5}, "only 3 group"),
+        ({"group_by": "folder"}, "only 1 group"),
+        ({"group_by": "tower"}, "does not match '0.jpg'"),
+        ({"group_by": "("}, "regular expression"),
+        ({"folds": 2, "fold": 2}, "fold runs from 0"),
+    ],
+)
+def test_splits_that_cannot_be_made(tmp_path, options, message):
+    with pytest.raises(UserError, match=message):
+        prepare_for_training(make(tmp_path, distinct(3)), **options)
+
+
+def test_own_splits_that_share_every_photo_or_a_named_group_are_refused(tmp_path):
+    make(tmp_path / "a/train", distinct(2)), make(tmp_path / "a/val", distinct(2))
+    with pytest.raises(UserError, match="every training photo is a copy"):
+        prepare_for_training(tmp_path / "a")
+    make(tmp_path / "b/train", distinct(2)), make(tmp_path / "b/val", distinct(2), seed=1)
+    with pytest.raises(UserError, match="share 2 group"):
+        prepare_for_training(tmp_path / "b", group_by=r"\d")
+
+
+def test_a_truncated_photo_is_named_before_training(tmp_path):
+    path = make(tmp_path, distinct(4)) / "2.jpg"
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(UserError, match=r"2\.jpg: cut short"):
+        prepare_for_training(tmp_path)
