@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.core.builders import random_boxes
+from tfdefect.ops.anchors import CSTD_PAPER_SHAPES, anchor_boxes, cstd_levels
+from tfdefect.ops.assigners import assign_atss, assign_by_iou, assign_task_aligned
+from tfdefect.ops.boxes import centres, iou
+
+LEVELS = cstd_levels((128, 160), CSTD_PAPER_SHAPES)
+ANCHORS = anchor_boxes(LEVELS)
+
+
+def atss_by_the_book(box):
+    """The positives of one box, by measuring its distance to every anchor."""
+    overlaps, points = iou(box, ANCHORS).numpy(), centres(ANCHORS)
+    distances = np.linalg.norm(points - centres(box), axis=1)
+    candidates, start = [], 0
+    for level in LEVELS:
+        candidates.extend(start + np.argsort(distances[start : start + len(level)], kind="stable")[:27])
+        start += len(level)
+    bar = overlaps[candidates].mean() + overlaps[candidates].std()
+    inside = (points > box[:2]).all(axis=1) & (points < box[2:]).all(axis=1)
+    return {index for index in candidates if overlaps[index] >= bar and inside[index]}, overlaps
+
+
+def test_atss_equals_a_search_of_all_anchors():
+    corners = np.float32([[0, 0, 7, 5], [150, 121, 160, 128]])
+    boxes = np.vstack([random_boxes(np.random.default_rng(0), (60,), largest=120), corners])
+    matched = assign_atss(tf.constant(boxes[:, None]), tf.ones((len(boxes), 1), bool), LEVELS).numpy()
+    for box, row in zip(boxes, matched, strict=True):
+        expected, overlaps = atss_by_the_book(box)
+        positives = set(np.flatnonzero(row == 0))
+        assert expected <= positives and len(positives - expected) <= 1
+        assert overlaps[list(positives)].max() == pytest.approx(overlaps.max(), rel=1e-5)
+
+
+def test_atss_gives_a_contested_anchor_to_the_closer_box_and_none_to_padding():
+    exact = ANCHORS[400]
+    boxes = tf.constant([[exact + 2, exact, exact]])
+    (matched,) = assign_atss(boxes, tf.constant([[True, True, False]]), LEVELS).numpy()
+    assert matched[400] == 1
+    assert 2 not in matched
+
+
+def test_iou_matching_worked_example():
+    anchors = tf.constant([[0.0, 0, 10, 10], [0, 0, 10, 19], [0, 0, 10, 21], [50, 50, 90, 90], [0, 90, 5, 95]])
+    boxes = tf.constant([[[0.0, 0, 10, 10], [60, 60, 62, 62], [0, 90, 5, 95]]])
+    matched = assign_by_iou(boxes, tf.constant([[True, True, False]]), anchors)
+    assert matched.numpy().tolist() == [[0, 0, -1, 1, -1]]
+
+
+def test_task_alignment_worked_example():
+    cells = tf.constant([[0.0, 0, 8, 8], [8, 0, 16, 8], [16, 0, 24, 8], [40, 0, 48, 8]])
+    box = [0.0, 0, 24, 10]
+    predicted = tf.constant([[[0.0, 0, 24, 8], [0, 0, 24, 8], [0, 0, 24, 4], box]])
+    scores = tf.constant([[[0.64, 0.16, 0.64, 1.0]]])
+    matched, quality = assign_task_aligned(tf.constant([[box]]), tf.constant([[True]]), cells, predicted, scores)
+    assert matched.numpy().tolist() == [[0, 0, 0, -1]]
+    np.testing.assert_allclose(quality[0], [0.8, 0.8 * 0.5, 0.8 * 0.5**6, 0], rtol=1e-3)
