@@ -90,6 +90,9 @@ class Listing:
         """The photo with the name of `label_file`, suffix apart. `stated_name` chooses between a.jpg and a.png."""
         namesakes = self._by_stem.get(_folded(label_file.stem), [])
         if len(namesakes) > 1:
+            # Hundreds of flights may each have this name, so narrow them cheaply before ranking them.
+            for near in (f"{os.sep}{label_file.parent.name}{os.sep}", f"{label_file.parent.parent}{os.sep}"):
+                namesakes = [path for path in namesakes if near in str(path)] or namesakes
             nearest = max(shared_parts(path.parts, label_file.parts) for path in namesakes)
             stated = [path for path in namesakes if path.name == stated_name]
             namesakes = (
@@ -111,7 +114,7 @@ class Listing:
         self.problems.warn("Photos without labels, left out (an empty label marks background)", str(photo))
 
     def report_boxless(self, shape: str, label_file: Path, line: int | str | None = None) -> None:
-        self.problems.warn("Shapes that outline no area, left out", f"{place(label_file, line)}: {shape}")
+        self.problems.warn("Shapes that give no box, left out", f"{place(label_file, line)}: {shape}")
 
     def _nearest(self, candidates: list[Path], label_file: Path, split: str, called: str) -> Path | None:
         """Cameras reuse names, so choose among namesakes by split and closeness, and never by chance."""
@@ -165,7 +168,7 @@ def _suffix(name: str) -> str:
 
 def _folded(name: str) -> str:
     """Windows ignores the case of file names, and macOS stores their accents apart from the letters."""
-    return unicodedata.normalize("NFC", name).lower()
+    return unicodedata.normalize("NFKC", name).strip().lower()
 
 
 def shared_parts(first: Iterable[str], second: Iterable[str]) -> int:

@@ -48,7 +48,9 @@ class Problems(list[Problem]):
             self.error("Unreadable labels", str(error))
         except KeyError as error:
             self.error("Unreadable labels", f"{place(file, line)}: {error} is missing")
-        except (ValueError, TypeError, IndexError, AttributeError, OverflowError, ZeroDivisionError) as error:
+        except (TypeError, AttributeError, IndexError) as error:
+            self.error("Unreadable labels", f"{place(file, line)}: a value is null or of the wrong kind ({error})")
+        except (ValueError, ArithmeticError) as error:
             self.error("Unreadable labels", f"{place(file, line)}: {error}")
 
     @property

@@ -35,26 +35,32 @@ def _read_file(listing: Listing, file: Path, stated: StatedSet) -> None:
     photos: dict[str, StatedPhoto | None] = {}
     for image in content["images"]:
         with listing.problems.reading(file, entry := f"image {image['id']}"):
-            if not isinstance(image["id"], int | str):
-                raise ValueError("an id is a whole number or text")
-            if str(image["id"]) in photos:
+            image_id, name = _identifier(image["id"]), image["file_name"]
+            if str(image_id) in photos:
                 raise ValueError("two images have this id")
-            photos[str(image["id"])] = None
-            if path := listing.find_photo(image["file_name"], file, split):
+            photos[str(image_id)] = None
+            if path := listing.find_photo(name, file, split):
                 size = float(image.get("width") or 0), float(image.get("height") or 0)
-                photos[str(image["id"])] = StatedPhoto(
-                    path, split, file, size=size, id=image["id"], called=image["file_name"]
-                )
+                photos[str(image_id)] = StatedPhoto(path, split, file, size=size, id=image_id, called=name)
             else:
-                listing.report_missing(image["file_name"], file, entry)
+                listing.report_missing(name, file, entry)
 
     for index, annotation in enumerate(content["annotations"]):
         with listing.problems.reading(file, entry := f"annotation {annotation.get('id', index)}"):
-            if str(annotation["image_id"]) not in photos:
-                listing.report_missing(f"image_id {annotation['image_id']} is not among the images", file, entry)
-            elif photo := photos[str(annotation["image_id"])]:
+            if (key := str(_identifier(annotation["image_id"]))) not in photos:
+                listing.report_missing(f"image_id {key} is not among the images", file, entry)
+            elif photo := photos[key]:
                 photo.objects.append(_object(annotation, names, file, entry))
     stated.photos += filter(None, photos.values())
+
+
+def _identifier(value: Any) -> int | str:
+    """Tools that pass through a table write the id 7 as 7.0."""
+    if isinstance(value, str):
+        return value
+    if value != int(value):
+        raise ValueError(f"the id {value} is neither a whole number nor text")
+    return int(value)
 
 
 def _class_names(content: dict[str, Any]) -> dict[int, str]:

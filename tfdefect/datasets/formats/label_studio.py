@@ -14,6 +14,7 @@ from tfdefect.datasets.parsing import read_json
 from tfdefect.datasets.problems import place
 
 _SHAPES = ("rectangle", "polygon", "ellipse")
+_REGION_NOTES = ("labels", "choices", "textarea", "rating", "number", "taxonomy")  # these repeat their region's shape
 _UPLOAD_PREFIX = re.compile(r"(?<![^/])[0-9a-f]{8}-(?=[^/]*$)")
 
 
@@ -61,8 +62,8 @@ def _photo(listing: Listing, file: Path, split: str, task: dict[str, Any], entry
             box = _box(shape, result["value"], photo.size)
             names = result["value"].get(kind) or labels.get(result.get("id")) or [""]
             photo.objects += [StatedObject(name.strip(), box, file, entry) for name in names]
-        elif shape in ("keypoint", "brush"):
-            listing.report_boxless(shape, file, entry)
+        elif result["value"].keys() & {"x", "points", "rle"} and kind not in _REGION_NOTES:
+            listing.report_boxless(kind, file, entry)
     return photo
 
 

@@ -19,7 +19,7 @@ _LARGEST_FRACTION = 1.5  # a box may overshoot its photo a little; beyond this, 
 
 
 def find(listing: Listing) -> list[Path]:
-    if configs := listing.label_files(".yaml", ".yml", containing=rb"(?m)^\W*names\W*:"):
+    if configs := listing.label_files(".yaml", ".yml", containing=rb"(?:\A|[\r\n{,])\W{0,8}names\W{0,2}:"):
         return configs
     lists = [file for file in listing.label_files(".txt", ".names", ".labels") if file.name.lower() in _CLASS_LISTS]
     # A class list alone is no YOLO set: labelImg leaves one beside VOC files too.
@@ -121,7 +121,7 @@ def _class_names(config: dict[str, Any]) -> dict[int, str]:
     numbered = {
         int(key): name.strip() for key, name in (names.items() if isinstance(names, dict) else enumerate(names))
     }
-    if int(config.get("nc", len(numbered))) != len(numbered):
+    if int(config.get("nc") or len(numbered)) != len(numbered):
         raise ValueError(f"`nc` is {config['nc']}, but there are {len(numbered)} names")
     if "kpt_shape" in config:
         raise ValueError("these are pose labels; export boxes or polygons")
