@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfdefect.layers.swin import PatchMerge, WindowAttention, erf_gelu, relative_position_index
+from tfdefect.layers.swin import LayerNorm, PatchMerge, WindowAttention, erf_gelu, relative_position_index
 
 
 def randomised(layer, shape):
@@ -52,13 +52,19 @@ def test_patch_merge_stacks_column_by_column():
     assert merged.numpy().tolist() == [[[[0, 4, 1, 5], [2, 6, 3, 7]]]]
 
 
+def test_layer_norm_matches_worked_values():
+    # Mean 100.002 and variance 4e-6: with Keras's epsilon of 1e-3 the result would be ±0.063.
+    np.testing.assert_allclose(LayerNorm()(np.float32([[100, 100.004]])), [[-0.5345, 0.5345]], atol=3e-3)
+
+
 def test_gelu_matches_worked_values():
     np.testing.assert_allclose(erf_gelu(tf.constant([-1.0, 0.0, 2.0])), [-0.158655, 0.0, 1.954500], atol=1e-6)
 
 
 def test_layers_reload_in_safe_mode(tmp_path):
     attention = randomised(WindowAttention(heads=2, window=3, shifted=True), (None, 4, 8, 8))
-    model = keras.Sequential([keras.Input((4, 8, 8)), attention, PatchMerge(), keras.layers.Dense(3, erf_gelu)])
+    layers = [randomised(LayerNorm(0.1), (None, 4, 8, 8)), attention, PatchMerge(), keras.layers.Dense(3, erf_gelu)]
+    model = keras.Sequential([keras.Input((4, 8, 8)), *layers])
     model.save(tmp_path / "model.keras")
     features = np.random.default_rng(1).standard_normal((2, 4, 8, 8), np.float32)
     reloaded = keras.saving.load_model(tmp_path / "model.keras", safe_mode=True)

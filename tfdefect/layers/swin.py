@@ -19,6 +19,20 @@ def erf_gelu(inputs: tf.Tensor) -> tf.Tensor:
 
 
 @keras.saving.register_keras_serializable("tfdefect")
+class LayerNorm(keras.layers.LayerNormalization):
+    """Normalises the last axis in float32, in fewer operations than Keras takes. Swin-T has 31 of these to compile."""
+
+    def __init__(self, epsilon: float = 1e-5, **kwargs: Any) -> None:
+        super().__init__(epsilon=epsilon, **kwargs)
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        features = tf.cast(inputs, tf.float32)
+        centred = features - tf.reduce_mean(features, axis=-1, keepdims=True)
+        variance = tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True)
+        return tf.cast(centred * tf.math.rsqrt(variance + self.epsilon) * self.gamma + self.beta, self.compute_dtype)
+
+
+@keras.saving.register_keras_serializable("tfdefect")
 class PatchMerge(keras.layers.Layer):
     """Stacks each 2×2 patch column by column: [B,H,W,C] to [B,H/2,W/2,4C]. H and W are even."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import keras
 import numpy as np
 
-from tfdefect.layers.swin import PatchMerge, WindowAttention, erf_gelu
+from tfdefect.layers.swin import LayerNorm, PatchMerge, WindowAttention, erf_gelu
 
 _WIDTH = 96
 _HEAD_WIDTH = 32
@@ -20,7 +20,7 @@ NEW_LAYERS = ("swin_t_stage2_norm", "swin_t_stage3_norm")
 def swin_t(images: keras.KerasTensor) -> list[keras.KerasTensor]:
     """Stages 2 to 4, each through a LayerNorm: 192, 384 and 768 channels at strides 8, 16 and 32."""
     features = keras.layers.Conv2D(_WIDTH, 4, strides=4, name="swin_t_patch_embed_proj")(images)
-    features = _norm(features, "swin_t_patch_embed_norm")
+    features = LayerNorm(name="swin_t_patch_embed_norm")(features)
     drop_rates = iter(np.linspace(0, _DROP_PATH, sum(_DEPTHS)).tolist())
     maps = []
     for stage, depth in enumerate(_DEPTHS):
@@ -30,14 +30,16 @@ def swin_t(images: keras.KerasTensor) -> list[keras.KerasTensor]:
         for index in range(depth):
             features = _block(features, f"{name}_blocks_{index}", shifted=index % 2 == 1, drop_rate=next(drop_rates))
         maps.append(features)
-    return [_norm(features, name) for features, name in zip(maps[1:], (*NEW_LAYERS, "swin_t_norm"), strict=True)]
+    return [
+        LayerNorm(name=name)(features) for features, name in zip(maps[1:], (*NEW_LAYERS, "swin_t_norm"), strict=True)
+    ]
 
 
 def _block(features: keras.KerasTensor, name: str, shifted: bool, drop_rate: float) -> keras.KerasTensor:
     width = features.shape[-1]
     attention = WindowAttention(width // _HEAD_WIDTH, _WINDOW, shifted, name=f"{name}_attn")
-    features = _add_branch(features, attention(_norm(features, f"{name}_norm1")), f"{name}_attn", drop_rate)
-    branch = keras.layers.Dense(4 * width, erf_gelu, name=f"{name}_mlp_fc1")(_norm(features, f"{name}_norm2"))
+    features = _add_branch(features, attention(LayerNorm(name=f"{name}_norm1")(features)), f"{name}_attn", drop_rate)
+    branch = keras.layers.Dense(4 * width, erf_gelu, name=f"{name}_mlp_fc1")(LayerNorm(name=f"{name}_norm2")(features))
     branch = keras.layers.Dense(width, name=f"{name}_mlp_fc2")(branch)
     return _add_branch(features, branch, f"{name}_mlp", drop_rate)
 
@@ -51,9 +53,5 @@ def _add_branch(
 
 
 def _downsample(features: keras.KerasTensor, name: str) -> keras.KerasTensor:
-    merged = _norm(PatchMerge(name=f"{name}_merge")(features), f"{name}_norm")
+    merged = LayerNorm(name=f"{name}_norm")(PatchMerge(name=f"{name}_merge")(features))
     return keras.layers.Dense(2 * features.shape[-1], use_bias=False, name=f"{name}_reduction")(merged)
-
-
-def _norm(features: keras.KerasTensor, name: str) -> keras.KerasTensor:
-    return keras.layers.LayerNormalization(epsilon=1e-5, name=name)(features)
