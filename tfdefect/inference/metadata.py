@@ -29,11 +29,22 @@ class Metadata(BaseModel):
     max_detections: int
 
 
+def usual_defects(classes: tuple[str, ...]) -> tuple[str, ...]:
+    """The defect classes where nobody names them: every class but the insulator, unless that is the only one."""
+    return tuple(name for name in classes if name.casefold() not in ("insulator", "insulators")) or classes
+
+
 def read_metadata(path: Path) -> Metadata:
     try:
-        return Metadata.model_validate_json(path.read_bytes())
+        return parse_metadata(path.read_bytes(), path)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Is this a model that tfdefect wrote?") from None
+
+
+def parse_metadata(text: str | bytes, path: Path) -> Metadata:
+    """Metadata from the JSON that was found in `path`."""
+    try:
+        return Metadata.model_validate_json(text)
     except ValidationError as error:
         fault = error.errors()[0]
         cause = "written by a newer tfdefect" if fault["loc"] == ("format_version",) else f"damaged ({fault['msg']})"

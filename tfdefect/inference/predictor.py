@@ -13,6 +13,7 @@ from tfdefect.errors import UserError
 from tfdefect.inference.metadata import Metadata
 from tfdefect.inference.runtimes import Runtime, open_model
 from tfdefect.inference.selection import select
+from tfdefect.inference.tiling import Tiler, Tiles
 from tfdefect.ops.letterbox import letterbox
 from tfdefect.records import Detections
 
@@ -21,9 +22,16 @@ from tfdefect.records import Detections
 class Predictor:
     runtime: Runtime
     metadata: Metadata
+    source: Path | None = None  # what it was loaded from
 
-    def detect(self, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
-        """Each uint8 [H,W,3] RGB photo's detections, in its own pixels, down to the model's score floor."""
+    def detect(self, photos: Iterable[np.ndarray], tiles: Tiles = "auto") -> Iterator[Detections]:
+        """Each uint8 [H,W,3] RGB photo's detections, in its own pixels, down to the model's score floor.
+
+        `tiles` is "auto" (for photos that would shrink much more than in training), "off", or the tiles' scale.
+        """
+        return Tiler.for_model(self.metadata, tiles).detect(self._detect_whole, photos)
+
+    def _detect_whole(self, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
         model = self.metadata
         fitted = ((*letterbox(pixels, model.size, model.stretch), pixels.shape[1::-1]) for pixels in photos)
         while batch := list(islice(fitted, self.runtime.batch_size)):
@@ -41,4 +49,4 @@ class Predictor:
 
 def load(model: str | Path) -> Predictor:
     """Open a run folder or an export."""
-    return Predictor(*open_model(Path(model)))
+    return Predictor(*open_model(Path(model)), source=Path(model))

@@ -6,60 +6,126 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from tfdefect.inference import tile_geometry as geometry
 from tfdefect.inference.metadata import Metadata
+from tfdefect.inference.tiling import Tiler
 from tfdefect.ops.decoding import decode_upright
 from tfdefect.ops.nms import select
 from tfdefect.ops.resize import letterbox
 
 Dense = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
+Served = dict[str, tf.Tensor]
 PAIR = tf.TensorSpec([2], tf.float32)
+TILE_BATCH = 8
 
 
-def serve_pixels(dense: Dense, model: Metadata, images: tf.Tensor) -> dict[str, tf.Tensor]:
+def serve_pixels(dense: Dense, model: Metadata, images: tf.Tensor) -> Served:
     """Detections for uint8 [N,H,W,3] RGB photos of any size."""
-    inputs, extent = letterbox(images, model.size, model.stretch)
-    each = [tf.shape(images)[0], 1]
-    return _detect(dense, model, inputs, tf.tile(extent[None], each), tf.tile(_width_and_height(images)[None], each))
+    sizes = tf.tile(_width_and_height(images)[None], [tf.shape(images)[0], 1])
+    return _add_tiles(dense, model, _detect_alike(dense, model, images), sizes, lambda index: images[index])
 
 
-def serve_files(dense: Dense, model: Metadata, images: tf.Tensor) -> dict[str, tf.Tensor]:
+def serve_files(dense: Dense, model: Metadata, images: tf.Tensor) -> Served:
     """Detections for [N] JPEG or PNG files, which may differ in size."""
+    decode = tf.function(decode_upright, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
 
     def fit(file: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        photo = decode_upright(file)[None]
+        photo = decode(file)[None]
         inputs, extent = letterbox(photo, model.size, model.stretch)
         return inputs[0], extent, _width_and_height(photo)
 
     signature = tf.TensorSpec([*model.size, 3], tf.uint8), PAIR, PAIR
-    return _detect(dense, model, *tf.map_fn(fit, images, fn_output_signature=signature))
+    inputs, extents, sizes = tf.map_fn(fit, images, fn_output_signature=signature)
+    # A photo that needs tiles is decoded again, so that a request's large photos are never all in memory.
+    whole = _detect(dense, model, inputs, extents, sizes)
+    return _add_tiles(dense, model, whole, sizes, lambda index: decode(images[index]))
 
 
 def _width_and_height(images: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.shape(images)[2:0:-1], tf.float32)
 
 
-def _detect(
-    dense: Dense, model: Metadata, inputs: tf.Tensor, extents: tf.Tensor, sizes: tf.Tensor
-) -> dict[str, tf.Tensor]:
+def _detect_alike(dense: Dense, model: Metadata, images: tf.Tensor) -> Served:
+    inputs, extent = letterbox(images, model.size, model.stretch)
+    each = [tf.shape(images)[0], 1]
+    return _detect(dense, model, inputs, tf.tile(extent[None], each), tf.tile(_width_and_height(images)[None], each))
+
+
+def _detect(dense: Dense, model: Metadata, inputs: tf.Tensor, extents: tf.Tensor, sizes: tf.Tensor) -> Served:
     most = model.max_detections
 
-    def finish(photo: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
+    def finish(photo: tuple[tf.Tensor, ...]) -> Served:
         boxes, scores, extent, size = photo
         boxes, scores, labels = select(boxes, scores, extent, model.score_floor, model.nms_iou, most)
-        spare = [0, most - tf.size(scores)]
-        return {
-            "boxes": tf.pad(boxes * tf.tile(size / extent, [2]), [spare, [0, 0]]),
-            "scores": tf.pad(scores, [spare]),
-            "classes": tf.pad(labels, [spare], constant_values=-1),
-            "num_detections": tf.size(scores),
-        }
+        return _padded(boxes * tf.tile(size / extent, [2]), scores, labels, most)
 
-    signature = {
+    boxes, scores = dense(inputs)
+    scores = tf.debugging.check_numerics(scores, "The model's scores")  # else the photo would pass as clean
+    return tf.map_fn(finish, (boxes, scores, extents, sizes), fn_output_signature=_signature(most))
+
+
+def _add_tiles(
+    dense: Dense, model: Metadata, whole: Served, sizes: tf.Tensor, photo_at: Callable[[tf.Tensor], tf.Tensor]
+) -> Served:
+    """Merge the whole views' detections with those of tiles, for the photos that `predict` would tile."""
+    tiler = Tiler.for_model(model)
+
+    def look_closer(item: tuple[tf.Tensor, Served]) -> Served:
+        index, found = item
+        width, height = tf.unstack(tf.cast(sizes[index], tf.int32))
+        assert tiler.tile is not None
+        large = geometry.exceeds(height, width, tiler.tile, tiler.most_shrink)
+        return tf.cond(large, lambda: _detect_tiled(dense, model, tiler, photo_at(index), found), lambda: found)
+
+    photos = tf.range(tf.shape(sizes)[0]), whole
+    return tf.map_fn(look_closer, photos, parallel_iterations=1, fn_output_signature=_signature(model.max_detections))
+
+
+def _detect_tiled(dense: Dense, model: Metadata, tiler: Tiler, photo: tf.Tensor, whole: Served) -> Served:
+    height, width, most = tf.shape(photo)[0], tf.shape(photo)[1], model.max_detections
+    assert tiler.tile is not None
+    tiles = tf.cast(geometry.tile_windows(tf.experimental.numpy, height, width, tiler.tile), tf.int32)
+
+    def add_batch(start: tf.Tensor, views: Served) -> tuple[tf.Tensor, Served]:
+        crops = tf.map_fn(
+            lambda window: photo[window[1] : window[3], window[0] : window[2]],
+            tiles[start : start + TILE_BATCH],
+            fn_output_signature=tf.TensorSpec([None, None, 3], tf.uint8),
+        )
+        found = _detect_alike(dense, model, crops)
+        return start + TILE_BATCH, {key: tf.concat([views[key], found[key]], axis=0) for key in views}
+
+    _, views = tf.while_loop(
+        lambda start, _: start < tf.shape(tiles)[0],
+        add_batch,
+        (0, {key: value[None] for key, value in whole.items()}),
+        shape_invariants=(tf.TensorShape([]), {key: [None] + spec.shape for key, spec in _signature(most).items()}),  # noqa: RUF005
+        parallel_iterations=1,
+    )
+    windows = tf.cast(tf.concat([[[0, 0, width, height]], tiles], axis=0), tf.float32)
+    pooled = tf.reshape(views["scores"], [-1])
+    scores, best = tf.math.top_k(pooled, tf.minimum(tiler.merged, tf.size(pooled)))  # padding scores 0 and has no class
+    seen_in, labels = tf.gather(windows, best // most), tf.gather(tf.reshape(views["classes"], [-1]), best)
+    boxes = tf.gather(tf.reshape(views["boxes"], [-1, 4]), best) + tf.tile(seen_in[:, :2], [1, 2])
+    boxes = geometry.complete_cut_boxes(tf.experimental.numpy, boxes, scores, labels, seen_in)
+    by_class = scores[:, None] * tf.one_hot(labels, len(model.classes))
+    return _padded(*select(boxes, by_class, windows[0, 2:], 0.0, tiler.merge_iou, most), most)
+
+
+def _padded(boxes: tf.Tensor, scores: tf.Tensor, labels: tf.Tensor, most: int) -> Served:
+    spare = [0, most - tf.size(scores)]
+    return {
+        "boxes": tf.pad(boxes, [spare, [0, 0]]),
+        "scores": tf.pad(scores, [spare]),
+        "classes": tf.pad(labels, [spare], constant_values=-1),
+        "num_detections": tf.size(scores),
+    }
+
+
+def _signature(most: int) -> dict[str, tf.TensorSpec]:
+    return {
         "boxes": tf.TensorSpec([most, 4], tf.float32),
         "scores": tf.TensorSpec([most], tf.float32),
         "classes": tf.TensorSpec([most], tf.int32),
         "num_detections": tf.TensorSpec([], tf.int32),
     }
-    boxes, scores = dense(inputs)
-    scores = tf.debugging.check_numerics(scores, "The model's scores")  # else the photo would pass as clean
-    return tf.map_fn(finish, (boxes, scores, extents, sizes), fn_output_signature=signature)

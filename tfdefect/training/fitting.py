@@ -9,7 +9,7 @@ import numpy as np
 
 from tfdefect.config import Config, CstdConfig, SsdConfig, nearest
 from tfdefect.errors import UserError
-from tfdefect.inference.metadata import Metadata
+from tfdefect.inference.metadata import Metadata, usual_defects
 from tfdefect.ops.anchors import fit_shapes
 from tfdefect.ops.letterbox import box_scale, fitted_size, input_size_for
 from tfdefect.records import Dataset, Photo
@@ -84,4 +84,4 @@ def _defect_classes(config: Config, classes: tuple[str, ...]) -> tuple[str, ...]
     named = config.detect.defect_classes
     for name in set(named or ()) - set(classes):
         raise UserError(f"detect.defect_classes: no class '{name}'. Did you mean '{nearest(name, list(classes))}'?")
-    return named or tuple(name for name in classes if name.casefold() not in ("insulator", "insulators")) or classes
+    return named or usual_defects(classes)

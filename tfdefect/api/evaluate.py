@@ -1,0 +1,168 @@
+"""`tfdefect.evaluate`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from tfdefect.datasets import load_dataset, select_split
+from tfdefect.datasets.fingerprints import fingerprint
+from tfdefect.datasets.loading import DataPaths, with_unique_ids
+from tfdefect.datasets.manifest import trained_on
+from tfdefect.datasets.parsing import read_json
+from tfdefect.datasets.photos import read_photo
+from tfdefect.errors import UserError
+from tfdefect.evaluation import Evaluation, score
+from tfdefect.evaluation.results_file import read_results
+from tfdefect.inference.metadata import usual_defects
+from tfdefect.inference.overlap import map_ahead
+from tfdefect.inference.predictor import Predictor, load
+from tfdefect.inference.run_folder import RunFolder
+from tfdefect.inference.tiling import Tiler, Tiles, check_tiles
+from tfdefect.records import Dataset, Photo
+
+CUT_RESULTS = 0.05  # a results file with no lower score was probably cut at a threshold
+
+
+def evaluate(
+    model: str | os.PathLike[str] | Predictor | None = None,
+    data: DataPaths = (),
+    *,
+    predictions: str | os.PathLike[str] | None = None,
+    split: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    format: str | None = None,
+    tiles: Tiles = "auto",
+    threshold: float | None = None,
+    defect_classes: Sequence[str] | None = None,
+) -> Evaluation:
+    """Score a `model`, or the COCO results file `predictions`, on a split of `data`.
+
+    With `out`, write `metrics.json` and `report.html` there. `threshold` and `defect_classes` replace the model's own.
+    """
+    if (model is None) == (predictions is None):
+        raise UserError("Give either a model or --predictions.")
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise UserError(f"The threshold is a score from 0 to 1, not {threshold}.")
+    check_tiles(tiles)
+    if out is not None:
+        if RunFolder(Path(out)).record.exists():
+            raise UserError(f"{out} is a run folder, whose own report would be lost. Choose another --out.")
+        Path(out).mkdir(parents=True, exist_ok=True)
+    dataset = load_dataset(data, format)
+    run = _run_of(model)
+    record = read_json(run.splits) if run else None
+    held_out = _held_out_by_run(dataset, record) if record else {}
+    split, photos = select_split(replace(dataset, splits={**dataset.splits, **held_out}), split)
+    notes = [f"The data has no {split} split, so these are the photos that the run held out."] * (split in held_out)
+
+    if model is None:
+        path, classes, thresholds, defects = (
+            Path(str(predictions)),
+            dataset.classes,
+            None,
+            usual_defects(dataset.classes),
+        )
+        merged = len({photo.source for part in dataset.splits.values() for photo in part}) > 1
+        detections = read_results(path, photos, classes, None if merged else dataset.category_ids_of(split))
+        lowest = min((found.scores[-1] for found in detections if len(found)), default=0)
+        if lowest > CUT_RESULTS:
+            notes.append(f"The lowest score is {lowest:.2f}. AP is understated where results are cut at a threshold.")
+        title = f"{path.name} on the {split} split"
+    else:
+        predictor = model if isinstance(model, Predictor) else load(Path(model))
+        own = predictor.metadata
+        classes = tuple(dict.fromkeys(own.classes + dataset.classes))
+        notes += _class_notes(own.classes, dataset.classes) + _training_notes(record, photos)
+        notes += _tiling_notes(Tiler.for_model(own, tiles), photos)
+        photos = _relabelled(photos, np.array([classes.index(name) for name in dataset.classes], np.int32))
+        unknown = classes[len(own.classes) :]
+        thresholds = own.thresholds + (1.0,) * len(unknown)
+        defects = own.defect_classes + tuple(name for name in usual_defects(classes) if name in unknown)
+        pixels = map_ahead(read_photo, (photo.path for photo in photos))
+        progress = tqdm(predictor.detect(pixels, tiles), "Detecting", len(photos), False, unit="photo", disable=None)
+        detections, title = list(progress), f"{own.preset} on the {split} split"
+
+    if strangers := [name for name in defect_classes or () if name not in classes]:
+        raise UserError(f"{strangers[0]!r} is not a class. The classes are: {', '.join(classes)}")
+    evaluation = score(
+        photos,
+        detections,
+        classes,
+        thresholds=thresholds if threshold is None else [threshold] * len(classes),
+        defect_classes=defect_classes or defects,
+        notes=notes,
+    )
+    if out is not None:
+        from tfdefect.reports.evaluation_page import write_evaluation  # Matplotlib is slow to import
+
+        history = run.read_history() if run and run.history.is_file() else None
+        write_evaluation(Path(out), evaluation, history=history, title=title)
+    return evaluation
+
+
+def _run_of(model: str | os.PathLike[str] | Predictor | None) -> RunFolder | None:
+    """The run that a model is, or whose own SavedModel it is."""
+    source = model.source if isinstance(model, Predictor) else model
+    if source is None:
+        return None
+    path = Path(source).resolve()
+    run = RunFolder(path.parent if path == RunFolder(path.parent).saved_model else path)
+    return run if run.splits.is_file() else None
+
+
+def _held_out_by_run(dataset: Dataset, record: dict[str, Any]) -> dict[str, tuple[Photo, ...]]:
+    """The validation split that a run made for itself, if this is that data: all those photos and more."""
+    if dataset.splits.keys() & {"val"} or "val" not in record["splits"]:
+        return {}
+    wanted = {(Path(entry["name"]).name, entry["photo"]) for entry in record["splits"]["val"]}
+    names = {name for name, _ in wanted}
+    photos = [photo for part in dataset.splits.values() for photo in part]
+    namesakes = {
+        photo: (name, fingerprint(photo.path)[0]) for photo in photos if (name := Path(photo.name).name) in names
+    }
+    held_out = [photo for photo, key in namesakes.items() if key in wanted]
+    whole = wanted <= set(namesakes.values()) and len(held_out) < len(photos)
+    return {"val": with_unique_ids(held_out)} if whole else {}
+
+
+def _relabelled(photos: Sequence[Photo], new_labels: np.ndarray) -> tuple[Photo, ...]:
+    return tuple(
+        replace(photo, annotations=replace(photo.annotations, labels=new_labels[photo.annotations.labels]))
+        for photo in photos
+    )
+
+
+def _class_notes(detected: Sequence[str], labelled: Sequence[str]) -> list[str]:
+    if labelled and not set(detected) & set(labelled):
+        raise UserError(
+            f"The model's classes ({', '.join(detected)}) and the data's ({', '.join(labelled)}) share no name."
+        )
+    notes = []
+    if unknown := [name for name in labelled if name not in detected]:
+        notes.append(f"The model does not know {', '.join(unknown)}, so every such object counts as missed.")
+    if unlabelled := [name for name in detected if name not in labelled]:
+        notes.append(f"The data has no class {', '.join(unlabelled)}, so every such detection counts as a false alarm.")
+    return notes
+
+
+def _training_notes(record: dict[str, Any] | None, photos: Sequence[Photo]) -> list[str]:
+    if record is None:
+        return ["This model does not list its training photos, so they could be among these. A run folder does."]
+    if seen := trained_on(record, photos):
+        return [
+            f"The model trained on {len(seen)} of these {len(photos)} photos or on copies of them, such as "
+            f"{seen[0].name}. It will score lower on new ones."
+        ]
+    return []
+
+
+def _tiling_notes(tiler: Tiler, photos: Sequence[Photo]) -> list[str]:
+    tiled = sum(len(tiler.windows(photo.height, photo.width)) > 1 for photo in photos)
+    return [f"{tiled} of {len(photos)} photos were tiled as well as seen whole."] if tiled else []

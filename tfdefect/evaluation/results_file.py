@@ -1,0 +1,116 @@
+"""Reading a COCO results file: a JSON list with `image_id`, `category_id`, `bbox` and `score` for each detection."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic.dataclasses import dataclass
+
+from tfdefect.datasets.parsing import read_json
+from tfdefect.errors import UserError
+from tfdefect.records import Detections, Photo
+
+_Place = Annotated[float, Field(ge=-1e7, le=1e7)]
+_Length = Annotated[float, Field(ge=0, le=1e7)]
+
+
+@dataclass(frozen=True, slots=True, config=ConfigDict(allow_inf_nan=False))
+class _Result:
+    image_id: int | str
+    category_id: int
+    bbox: tuple[_Place, _Place, _Length, _Length]
+    score: Annotated[float, Field(ge=0, le=1)]
+    # Not part of COCO's format. Where they are given they decide, as names outlast renumbering.
+    file_name: str | None = None
+    category_name: str | None = None
+
+
+def read_results(
+    path: Path, photos: Sequence[Photo], classes: Sequence[str], category_ids: Sequence[int] | None
+) -> list[Detections]:
+    """One `Detections` for each photo. With no `category_ids`, numbers mean nothing and only names are accepted."""
+    results = _validated(path)
+    if category_ids is None and not all(result.file_name and result.category_name for result in results):
+        raise UserError(
+            f"{path}: ids are ambiguous across several data sets. Give each result a file_name and a category_name, "
+            "or merge the data sets first with: tfdefect data convert"
+        )
+    owners = _photo_indices(path, results, photos)
+    labels = _labels(path, results, classes, category_ids or ())
+    boxes = np.array([result.bbox for result in results]).reshape(-1, 4)
+    boxes[:, 2:] += boxes[:, :2]
+    if len(boxes) and boxes.max() <= 2:
+        raise UserError(f"{path}: every bbox lies within 2 pixels of the corner; give pixels, not fractions")
+    scores = np.array([result.score for result in results], np.float32)
+    order = np.lexsort((-scores, owners))
+    found = Detections(boxes.astype(np.float32), scores, np.array(labels, np.int32))
+    return [found[rows] for rows in np.split(order, np.searchsorted(owners[order], np.arange(1, len(photos))))]
+
+
+def _validated(path: Path) -> list[_Result]:
+    content = read_json(path)
+    if not isinstance(content, list):
+        raise UserError(f"{path}: expected a JSON list of results, each with image_id, category_id, bbox and score")
+    try:
+        return TypeAdapter(Annotated[list[_Result], Field(fail_fast=True)]).validate_python(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        number, *field = fault["loc"]
+        value = "" if fault["type"] == "missing" else f", not {fault['input']!r:.60}"
+        raise UserError(
+            f"{path}: result {int(number) + 1}: {field[0] if field else 'entry'}: {fault['msg']}{value}"
+        ) from None
+
+
+def _photo_indices(path: Path, results: Sequence[_Result], photos: Sequence[Photo]) -> np.ndarray:
+    """The whole file follows one scheme: file names, else the labels' ids, else file stems (as YOLO tools write)."""
+    if all(result.file_name for result in results):
+        field, keys = "file_name", [str(result.file_name).replace("\\", "/") for result in results]
+        known = _lookup(("/".join(p.path.parts[start:]) for start in range(len(p.path.parts))) for p in photos)
+        keys = [_longest_known_ending(key, known) for key in keys]
+    else:
+        field, keys = "image_id", [_plain(result.image_id) for result in results]
+        known, stems = _lookup([_plain(p.id)] for p in photos), _lookup([_plain(p.path.stem)] for p in photos)
+        if not known.keys() >= set(keys) and stems.keys() >= set(keys):
+            known = stems
+    for number, key in enumerate(keys, 1):
+        if len(known.get(key, ())) != 1:
+            cause = "fits several photos" if key in known else "is not a photo of this split. Is --split right?"
+            raise UserError(f"{path}: result {number}: {field} {key!r} {cause}")
+    return np.array([known[key][0] for key in keys], int)
+
+
+def _labels(path: Path, results: Sequence[_Result], classes: Sequence[str], category_ids: Sequence[int]) -> list[int]:
+    known: dict[int | str, int] = {key: label for keys in (classes, category_ids) for label, key in enumerate(keys)}
+    keys = [result.category_name or result.category_id for result in results]
+    for number, key in enumerate(keys, 1):
+        if key not in known:
+            listed = ", ".join(f"{id} {name}" for id, name in zip(category_ids, classes, strict=False))
+            raise UserError(
+                f"{path}: result {number}: the labels have no category {key!r}, only: {listed or ', '.join(classes)}"
+            )
+    return [known[key] for key in keys]
+
+
+def _lookup(keys_of_each: Iterable[Iterable[str]]) -> dict[str, list[int]]:
+    indices = defaultdict(list)
+    for index, keys in enumerate(keys_of_each):
+        for key in keys:
+            indices[key].append(index)
+    return dict(indices)
+
+
+def _longest_known_ending(name: str, known: Mapping[str, object]) -> str:
+    parts = name.split("/")
+    return next((ending for start in range(len(parts)) if (ending := "/".join(parts[start:])) in known), name)
+
+
+def _plain(image_id: int | str) -> str:
+    """The same text for 42, "42" and the stem "000042"."""
+    text = str(image_id)
+    return text.lstrip("0") or "0" if text.isdecimal() else text

@@ -1,0 +1,89 @@
+"""Looking at a large photo whole and tile by tile, with any detector."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+import numpy as np
+
+from tfdefect.errors import UserError
+from tfdefect.inference import tile_geometry as geometry
+from tfdefect.inference.metadata import Metadata
+from tfdefect.inference.selection import select
+from tfdefect.records import Detections
+
+# "auto", "off", or the scale of the tiles in input pixels per photo pixel
+Tiles = Literal["auto", "off"] | float
+# Gives each uint8 [H,W,3] picture's detections in order, and may read ahead to fill a batch.
+Detect = Callable[[Iterable[np.ndarray]], Iterable[Detections]]
+
+
+@dataclass(frozen=True)
+class Tiler:
+    tile: tuple[int, int] | None  # height and width in photo pixels; None never tiles
+    most_shrink: float = geometry.MOST_SHRINK
+    merge_iou: float = geometry.MERGE_IOU
+    max_detections: int = 300
+
+    @classmethod
+    def for_model(cls, model: Metadata, tiles: Tiles = "auto") -> Tiler:
+        check_tiles(tiles)
+        tile = geometry.tile_size(model.size, model.scale if isinstance(tiles, str) else tiles)
+        return cls(
+            None if tiles == "off" else tile,
+            geometry.MOST_SHRINK if tiles == "auto" else 1.0,
+            min(geometry.MERGE_IOU, model.nms_iou),
+            model.max_detections,
+        )
+
+    @property
+    def merged(self) -> int:
+        """How many of the best detections of all views are merged."""
+        return max(geometry.MERGED, self.max_detections)
+
+    def windows(self, height: int, width: int) -> np.ndarray:
+        """The xyxy windows [V,4] of a photo's views: the whole photo first, then its tiles if it needs any."""
+        whole = np.array([[0, 0, width, height]])
+        if self.tile is None or not geometry.exceeds(height, width, self.tile, self.most_shrink):
+            return whole
+        return np.concatenate([whole, geometry.tile_windows(np, height, width, self.tile)])
+
+    def detect(self, detect: Detect, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
+        """Each photo's detections. All views go to `detect` as one stream, so its batches stay full across photos."""
+        waiting: deque[np.ndarray] = deque()
+
+        def views() -> Iterator[np.ndarray]:
+            for pixels in photos:
+                waiting.append(windows := self.windows(*pixels.shape[:2]))
+                yield from (pixels[top:bottom, left:right] for left, top, right, bottom in windows)
+
+        results = iter(detect(views()))
+        for whole in results:
+            windows = waiting.popleft()
+            yield whole if len(windows) == 1 else self._merge([whole, *islice(results, len(windows) - 1)], windows)
+
+    def _merge(self, views: Sequence[Detections], windows: np.ndarray) -> Detections:
+        seen_in = np.repeat(windows, [len(view) for view in views], axis=0).astype(np.float32)
+        if not len(seen_in):
+            return views[0]
+        pooled = Detections(
+            np.concatenate([view.boxes for view in views]) + np.tile(seen_in[:, :2], 2),
+            np.concatenate([view.scores for view in views]),
+            np.concatenate([view.labels for view in views]),
+        )
+        best = np.argsort(-pooled.scores, kind="stable")[: self.merged]
+        found = pooled[best]
+        boxes = geometry.complete_cut_boxes(np, found.boxes, found.scores, found.labels, seen_in[best])
+        by_class = found.scores[:, None] * (found.labels[:, None] == np.arange(found.labels.max() + 1))
+        return select(boxes, by_class, windows[0, 2:].astype(np.float32), 0.0, self.merge_iou, self.max_detections)
+
+
+def check_tiles(tiles: object) -> None:
+    if tiles not in ("auto", "off") and (
+        isinstance(tiles, bool) or not isinstance(tiles, int | float) or not 0.01 <= tiles <= 1
+    ):
+        raise UserError(f"tiles is 'auto', 'off' or a scale from 0.01 to 1, not {tiles!r}.")
