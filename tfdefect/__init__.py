@@ -10,6 +10,7 @@ from tfdefect.startup import start_tensorflow
 _HOMES = {
     "UserError": "errors",
     "evaluate": "api.evaluate",
+    "export": "api.export",
     "load": "inference.predictor",
     "load_dataset": "datasets",
     "preset": "presets",

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 
@@ -15,13 +17,19 @@ def start_tensorflow() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
-    # Its first lines are written from C++, before any log level applies.
+    with muted():
+        import_module("tensorflow").get_logger().setLevel("ERROR" if quiet else "INFO")
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Drop what TensorFlow and the converters write to standard error from C++, where no log level applies."""
     saved = os.dup(2)
     try:
-        if quiet:
+        if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
             with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
                 os.dup2(nowhere.fileno(), 2)
-        import_module("tensorflow").get_logger().setLevel("ERROR" if quiet else "INFO")
+        yield
     finally:
         os.dup2(saved, 2)
         os.close(saved)

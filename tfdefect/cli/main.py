@@ -14,6 +14,8 @@ COMMANDS = {
     "train": "Train a detector, score it and export a SavedModel.",
     "evaluate": "Score a model, or a COCO results file, on labelled photos.",
     "data": "Check a data set, or convert it to another label format.",
+    "study": "Compare variants over seeds or folds: ablations, sweeps and cross-validation.",
+    "export": "Convert a trained model for ONNX Runtime, OpenVINO or LiteRT, and check the result.",
 }
 
 

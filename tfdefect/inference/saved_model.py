@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from pathlib import Path
 
 import cv2
@@ -12,11 +13,13 @@ import tensorflow as tf
 from tfdefect.detectors import Detector
 from tfdefect.errors import UserError
 from tfdefect.files import replacing
+from tfdefect.inference.exports.agreement import require_agreement
 from tfdefect.inference.metadata import SAVED_MODEL_METADATA, Metadata
 from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.runtimes import tensorflow_runtime
 from tfdefect.inference.serving import serve_files, serve_pixels
-from tfdefect.ops.letterbox import fitted_size, resize
+from tfdefect.models.folding import fold_batch_norms
+from tfdefect.ops.letterbox import fitted_size, letterbox, resize
 from tfdefect.records import Detections
 
 SCORE_TOLERANCE = 0.01
@@ -32,9 +35,13 @@ def dense_function(detector: Detector) -> tf.types.experimental.PolymorphicFunct
 
 def write_saved_model(detector: Detector, metadata: Metadata, sample: np.ndarray, path: Path) -> None:
     """Export a float32 detector. Nothing appears at `path` unless both signatures agree with it on a `sample` photo."""
-    dense = dense_function(detector)
+    folded = copy(detector)
+    folded.network = fold_batch_norms(detector.network)
+    dense = dense_function(folded)
+    image, _ = letterbox(sample, metadata.size, metadata.stretch)
+    require_agreement(tensorflow_runtime(detector.dense).run, tensorflow_runtime(dense).run, [image], "float32")
     archive = keras.export.ExportArchive()
-    archive.track(detector.network)
+    archive.track(folded.network)
     archive.add_endpoint(
         "serving_default",
         lambda images: serve_pixels(dense, metadata, images),

@@ -18,7 +18,8 @@ def letterbox(images: tf.Tensor, size: tuple[int, int], stretch: bool) -> tuple[
     """uint8 [N,H,W,3] → uint8 [N,*size,3], and the [2] width and height that the photos take up in it."""
     photo = tf.cast(tf.shape(images)[1:3], tf.float64)
     target = tf.constant(size, tf.float64)
-    fitted = tf.cast(target if stretch else tf.maximum(photo * tf.reduce_min(target / photo) + 0.5, 1), tf.int32)
+    shrunk = tf.cast(tf.maximum(photo * tf.reduce_min(target / photo) + 0.5, 1), tf.int32)
+    fitted = tf.constant(size) if stretch else shrunk
     below, right = tf.unstack(size - fitted)
     resized = tf.cast(resize(images, fitted), tf.int32)
     padded = tf.pad(resized, [[0, 0], [0, below], [0, right], [0, 0]], constant_values=PAD_GREY)

@@ -1,0 +1,123 @@
+"""`tfdefect.export`."""
+
+from __future__ import annotations
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from tfdefect.api.evaluate import evaluate
+from tfdefect.config import read_config
+from tfdefect.datasets import load_dataset, select_split
+from tfdefect.datasets.loading import DataPaths
+from tfdefect.errors import UserError
+from tfdefect.inference.exports.agreement import Deviation
+from tfdefect.inference.exports.calibration import calibration_images
+from tfdefect.inference.exports.source import Source
+from tfdefect.inference.formats import CONVERTED, FORMAT_NAMES, Precision, outputs_at
+from tfdefect.inference.predictor import Predictor
+from tfdefect.inference.run_folder import RunFolder
+from tfdefect.inference.runtimes import Runtime, saved_model_of
+from tfdefect.training.run_record import read_record
+
+log = logging.getLogger(__name__)
+
+MAX_DROPS: dict[Precision, float] = {"float32": 0.3, "float16": 0.3, "int8": 1.0}  # points of mAP50
+
+
+@dataclass(frozen=True)
+class Export(os.PathLike[str]):
+    """A checked export. It can be given wherever a model's path can."""
+
+    path: Path
+    deviation: Deviation
+    source_map50: float | None = None  # fractions, where labelled photos were at hand
+    map50: float | None = None
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def export(
+    model: str | os.PathLike[str],
+    format: str,
+    out: str | os.PathLike[str],
+    *,
+    precision: Precision = "float32",
+    data: DataPaths = (),
+    max_drop: float | None = None,
+) -> Export:
+    """Convert a run folder or SavedModel to `format`. Nothing appears at `out` unless it agrees with its source.
+
+    With labelled `data`, it may also lose no more than `max_drop` points of mAP50 on the validation split. INT8 is
+    calibrated on the training split, and takes the run's own data by default.
+    """
+    model, out = Path(model), Path(os.path.abspath(out))  # noqa: PTH100 (`resolve` would follow a link)
+    _refuse_bad_request(model, format, out, precision)
+    max_drop = MAX_DROPS[precision] if max_drop is None else max_drop
+    label_format = None
+    if precision == "int8" and not data:
+        data, label_format = _data_of_run(RunFolder(model))
+    dataset = load_dataset(data, label_format) if data else None
+    source = Source(model)
+
+    from tfdefect.inference.exports.writing import exporting, synthetic_images  # after TensorFlow's quiet start
+
+    if dataset:
+        photos = dataset.splits.get("train") or select_split(dataset)[1]
+        images = calibration_images(source.metadata, photos)
+    else:
+        images = synthetic_images(source)
+
+    def map50(runtime: Runtime) -> float:
+        scored = evaluate(Predictor(runtime, source.metadata, source=model), data, format=label_format)
+        if scored.metrics["map50"] is None:
+            raise UserError("The validation photos hold no labelled object, so the export cannot be scored on them.")
+        return scored.metrics["map50"]
+
+    before = map50(source.runtime) if dataset else None
+    log.info("Converting %s to %s in %s.", source.path, format, precision)
+    with exporting(source, format, precision, images, out) as written:
+        if before is None:
+            return Export(out, written.deviation)
+        after = map50(written.runtime)
+        if not 100 * (before - after) <= max_drop:
+            raise UserError(
+                f"The export scores {100 * after:.2f} mAP50 where its source scores {100 * before:.2f}, so it was not "
+                f"kept. Choose a higher --precision, or accept the loss with a --max-drop above {max_drop:g}."
+            )
+        return Export(out, written.deviation, before, after)
+
+
+def _refuse_bad_request(model: Path, format: str, out: Path, precision: Precision) -> None:
+    for value, known in ((format, FORMAT_NAMES), (precision, get_args(Precision))):
+        if value not in known:
+            raise UserError(f"{value!r} is not one of: {', '.join(known)}.")
+    if format not in CONVERTED and precision != "float32":
+        raise UserError(f"A SavedModel is float32. For {precision}, choose one of: {', '.join(CONVERTED)}.")
+    if out.resolve().is_relative_to(saved_model_of(model).resolve()):
+        raise UserError(f"{out} is inside the model to export. Choose another --out.")
+    for other in CONVERTED.values():
+        if out.suffix == other.suffix and format != other.name:
+            raise UserError(f"{out} is named like a file for {other.title}, but the format is {format}.")
+    converted = CONVERTED.get(format)
+    is_folder = not converted or converted.file_at(out) != out
+    for path in outputs_at(format, out):
+        if os.path.lexists(path) and not (is_folder and path.is_dir() and not any(path.iterdir())):
+            raise UserError(f"{path} already exists. Remove it, or choose another --out.")
+    if converted:
+        converted.require(converted.modules[0])
+
+
+def _data_of_run(run: RunFolder) -> tuple[DataPaths, str | None]:
+    """The paths and label format of the data that a run trained on."""
+    advice = "INT8 needs labelled photos, to calibrate on and to be scored on. Give them with --data."
+    if not run.record.is_file():
+        raise UserError(advice)
+    paths = read_record(run).data or (str(run.path / "scenes"),)
+    # A name such as "cplid" is no path; the run made the others absolute.
+    if missing := [path for path in map(Path, paths) if path.name != str(path) and not path.exists()]:
+        raise UserError(f"The run's data is no longer at {missing[0]}. {advice}")
+    return paths, read_config(run.config).data.format

@@ -1,0 +1,43 @@
+"""`tfdefect export`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import get_args
+
+from tfdefect.inference.formats import FORMAT_NAMES, Precision
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="RUN", help="a run folder, or its SavedModel")
+    add("--format", required=True, choices=FORMAT_NAMES)
+    add("--out", required=True, type=Path, metavar="PATH", help="a new folder, or an .onnx, .xml or .tflite file")
+    add("--precision", choices=get_args(Precision), default="float32", help="(default: float32)")
+    add(
+        "--data",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="labelled photos to score the export on, and to calibrate int8 on (default for int8: the run's own)",
+    )
+    add("--max-drop", type=float, metavar="POINTS", help="mAP50 that the export may lose (default: 0.3; int8: 1.0)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from tfdefect.api.export import export
+
+    result = export(
+        arguments.model,
+        arguments.format,
+        arguments.out,
+        precision=arguments.precision,
+        data=arguments.data,
+        max_drop=arguments.max_drop,
+    )
+    print(f"Against the source, {result.deviation}.")
+    if result.map50 is not None and result.source_map50 is not None:
+        print(f"mAP50 is {100 * result.map50:.2f}, and the source's {100 * result.source_map50:.2f}.")
+    print(f"Export: {result.path}")
+    return 0

@@ -1,0 +1,1 @@
+"""Converting a SavedModel for other runtimes, and checking the result against it."""

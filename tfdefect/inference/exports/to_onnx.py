@@ -1,0 +1,51 @@
+"""Writing ONNX, with the standard operators of opset 17."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tfdefect.inference.exports.float_tail import Node, float_tail
+from tfdefect.inference.exports.source import Source
+from tfdefect.inference.formats import METADATA_KEY, ONNX, Precision
+
+OPSET = 17
+
+
+def write_onnx(source: Source, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
+    onnx, tf2onnx = ONNX.require("onnx"), ONNX.require("tf2onnx")
+    model, _ = tf2onnx.convert.from_function(source.function, source.function.input_signature, opset=OPSET)
+    onnx.helper.set_model_props(model, {METADATA_KEY: source.metadata.model_dump_json()})
+    if precision == "float16":
+        _halve_weights(model.graph)
+    onnx.save(model, file, format="protobuf")
+    if precision == "int8":
+        _quantise(model.graph, calibration, file)
+
+
+def _halve_weights(graph: Any) -> None:
+    """Store kernels as float16, each behind a cast. Arithmetic stays float32, as VGG's activations need."""
+    onnx = ONNX.require("onnx")
+    kernels = {node.input[1] for node in graph.node if node.op_type in ("Conv", "MatMul", "Gemm")}
+    for tensor in graph.initializer:
+        if (name := tensor.name) in kernels:
+            halved = onnx.numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(halved, f"{name}_float16"))
+            graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
+
+
+def _quantise(graph: Any, calibration: list[np.ndarray], file: Path) -> None:
+    quantization = ONNX.require("onnxruntime.quantization")
+    feeds = ({"images": image[None]} for image in calibration)
+    quantization.quantize_static(
+        file,
+        file,
+        SimpleNamespace(get_next=partial(next, feeds, None)),
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+        nodes_to_exclude=float_tail(Node(n.name, n.input, n.output, n.op_type == "Conv") for n in graph.node),
+    )

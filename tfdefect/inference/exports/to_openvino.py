@@ -1,0 +1,43 @@
+"""Writing OpenVINO's format: the graph as `.xml`, and its weights as `.bin` beside it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfdefect.inference.exports.float_tail import Node, float_tail
+from tfdefect.inference.exports.source import Source
+from tfdefect.inference.formats import METADATA_KEY, OPENVINO, Precision
+
+
+def write_openvino(source: Source, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
+    openvino = OPENVINO.require("openvino")
+    model = openvino.convert_model(source.function.get_concrete_function())
+    for port, name in zip([*model.inputs, *model.outputs], ("images", "boxes", "scores"), strict=True):
+        port.get_tensor().set_names({name})
+    if precision == "int8":
+        model = _quantise(model, calibration)
+    model.set_rt_info(source.metadata.model_dump_json(), METADATA_KEY)
+    openvino.save_model(model, file, compress_to_fp16=precision == "float16")
+
+
+def _quantise(model: Any, calibration: list[np.ndarray]) -> Any:
+    nncf = OPENVINO.require("nncf")
+    nodes = (
+        Node(
+            node.get_friendly_name(),
+            [port.get_node().get_friendly_name() for port in node.input_values()],
+            [node.get_friendly_name()],
+            node.get_type_name() == "Convolution",
+        )
+        for node in model.get_ordered_ops()
+    )
+    return nncf.quantize(
+        model,
+        nncf.Dataset([image[None] for image in calibration]),
+        preset=nncf.QuantizationPreset.MIXED,
+        subset_size=len(calibration),
+        ignored_scope=nncf.IgnoredScope(names=float_tail(nodes), validate=False),
+    )
