@@ -226,11 +226,14 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def read_config(path: Path) -> Config:
     """A complete config, as a run folder stores it. It does not depend on today's presets."""
-    values = read_yaml(path)
+    return parse_config(read_yaml(path), str(path))
+
+
+def parse_config(values: Mapping[str, Any], source: str) -> Config:
     try:
         return (SsdConfig if values.get("family") == "ssd" else CstdConfig).model_validate(values)
     except ValidationError as error:
-        raise UserError(f"{path}: {_describe(error)}") from None
+        raise UserError(f"{source}: {_describe(error)}") from None
 
 
 def _describe(error: ValidationError) -> str:

@@ -2,34 +2,56 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tfdefect.errors import UserError
 
 PARTIAL_PREFIX = ".partial-"
+PREVIOUS_PREFIX = ".previous-"
+NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write into a UserError that names `path`."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        # TensorFlow and HDF5 report a full disk in exceptions of their own, which only quote the system's words.
+        if full := next((words for words in NO_ROOM if words in str(error)), None):
+            raise UserError(
+                f"{path} could not be written: {full}. Make room there; nothing earlier is lost."
+            ) from error
+        if isinstance(error, OSError):
+            raise UserError(f"{path} could not be written: {error.strerror or error}.") from error
+        raise
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write a file or folder to, which takes the place of `path` once it is whole and on disk."""
-    partial = path.with_name(PARTIAL_PREFIX + path.name)
-    _remove(partial)
-    try:
-        yield partial
-        for file in filter(Path.is_file, [partial, *partial.rglob("*")]):
-            with file.open("rb+") as handle:
-                os.fsync(handle.fileno())
-        if path.is_dir():
-            _remove(path)
-        partial.replace(path)
-    except OSError as error:
-        raise UserError(f"{path} could not be written: {error.strerror or error}. Nothing earlier is lost.") from error
-    finally:
+    partial, previous = (path.with_name(prefix + path.name) for prefix in (PARTIAL_PREFIX, PREVIOUS_PREFIX))
+    with writing(path):
         _remove(partial)
+        try:
+            yield partial
+            for written in (*partial.rglob("*"), partial):
+                _flush(written)
+            if path.is_dir():  # no rename can replace a folder, so the old one steps aside until the new one stands
+                _remove(previous)
+                path.replace(previous)
+            partial.replace(path)
+            _flush(path.parent)
+            _remove(previous)
+        finally:
+            _remove(partial)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -37,8 +59,24 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8", newline="")
 
 
+def remove_partial_files(folder: Path) -> None:
+    """Clear away what a killed process was writing in `folder`. No live one may be writing there."""
+    for partial in folder.glob(f"{PARTIAL_PREFIX}*"):
+        _remove(partial)
+
+
+def _flush(path: Path) -> None:
+    is_folder = path.is_dir()
+    with suppress(*[OSError] * is_folder):  # not every system can flush a folder
+        descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def _remove(path: Path) -> None:
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import logging
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfdefect.config import Config, flatten, read_config, read_yaml
+from tfdefect.config import Config, flatten, read_yaml
 from tfdefect.errors import UserError
+from tfdefect.files import writing
 from tfdefect.inference.run_folder import RunFolder
 from tfdefect.presets import preset
 from tfdefect.startup import start_tensorflow
+from tfdefect.training import run_record
+from tfdefect.training.cluster import read_place
+from tfdefect.training.run_record import Plan
 
 if TYPE_CHECKING:
     from tfdefect.evaluation import Evaluation
+    from tfdefect.records import Dataset
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +33,13 @@ SYNTHETIC = "These are synthetic scenes: the figures show that training works, a
 class Run(RunFolder, os.PathLike[str]):
     """A finished run. It can be given wherever a model's path can."""
 
-    evaluation: Evaluation
+    _evaluation: Evaluation | None
+
+    @property
+    def evaluation(self) -> Evaluation:
+        if self._evaluation is None:
+            raise UserError("Of the workers in TF_CONFIG, only the chief scores the model.")
+        return self._evaluation
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -58,55 +70,92 @@ def train(
     paths = [str(path) for path in ([data] if isinstance(data, str | os.PathLike) else data or [])]
     if resume and out is None:
         raise UserError("--resume needs --out, to know which run to continue.")
-    stored = RunFolder(Path(out)) if out and resume and RunFolder(Path(out)).record.exists() else None
-    if resume and not stored and not (paths or model):
-        raise UserError(f"{out} holds no run to resume.")
-    return _train(_starting_config(model, bool(paths), stored).with_settings(changes), paths, out, resume)
+    request = _Request(tuple(paths), model, changes)
+    place = read_place()
+    if place.workers == 1:
+        return _lead(request, out, resume)
+
+    # Joined before anything can be refused, so that a refusal stops the other workers too.
+    start_tensorflow()
+    from tfdefect.training.team import join_team
+
+    with join_team().together():
+        return _lead(request, out, resume) if place.is_chief else _assist(request, out)
 
 
-def _starting_config(model: str | None, has_data: bool, stored: RunFolder | None) -> Config:
-    if stored:
-        config = read_config(stored.config)
-        if model in (None, config.preset):
-            return config
-    if model is None:
-        model = "cstd-lite" if has_data else "demo"
-    return preset(model)
+@dataclass(frozen=True)
+class _Request:
+    """What the user asked for. What it leaves open is taken from the plan that it has to follow, if there is one."""
+
+    data: tuple[str, ...]
+    model: str | None
+    changes: Mapping[str, Any]
+
+    def config(self, followed: Plan | None) -> Config:
+        if followed and self.model in (None, followed.config.preset):
+            return followed.config.with_settings(self.changes)
+        return preset(self.model or ("cstd-lite" if self.data else "demo")).with_settings(self.changes)
+
+    def prepare(self, followed: Plan | None, scenes: Path, draw: bool) -> tuple[Plan, Dataset]:
+        """Read the data, or else the synthetic `scenes`, and fit the settings to it."""
+        # Imported here so that a mistyped setting is refused at once.
+        from tfdefect.datasets.demo import write_demo_scenes
+        from tfdefect.datasets.prepare import describe_splits, prepare_for_training
+        from tfdefect.training.fitting import fit_to_data
+
+        config, paths = self.config(followed), self.data or (followed.data if followed else ())
+        for path in () if self.data else paths:
+            if Path(path).is_absolute() and not Path(path).exists():
+                raise UserError(
+                    f"This run's data was at {path}, which does not exist here. Give its place with --data."
+                )
+        if not paths and draw:
+            log.info("No --data was given, so this run learns from synthetic scenes, drawn into %s.", scenes)
+            with writing(scenes):
+                write_demo_scenes(scenes)
+        split = config.data.model_dump()
+        dataset = prepare_for_training(list(paths) or scenes, seed=split.pop("split_seed"), **split)
+        sources = tuple(str(Path(path).resolve()) if Path(path).exists() else path for path in paths)
+        return Plan(fit_to_data(config, dataset), describe_splits(dataset), sources), dataset
 
 
-def _train(config: Config, paths: list[str], out: str | Path | None, resume: bool) -> Run:
-    # Imported here so that a mistyped setting is refused at once.
-    from tfdefect.datasets.demo import write_demo_scenes
-    from tfdefect.datasets.prepare import prepare_for_training
-    from tfdefect.training import run_record
-    from tfdefect.training.fitting import fit_to_data
-
-    run = RunFolder(Path(out) if out else run_record.unused_folder(config.preset))
+def _lead(request: _Request, out: str | Path | None, resume: bool) -> Run:
+    """The work of a lone process, or of the chief of several."""
+    run = RunFolder(Path(out) if out else run_record.unused_folder(request.config(None).preset))
     run_record.refuse_occupied(run, resume)
+    if not run.record.exists():
+        request.config(None)  # a mistyped setting leaves no folder behind
+        if resume and not (request.data or request.model or (run.path / run_record.SCENES).exists()):
+            raise UserError(f"{out} holds no run to resume.")
     with run_record.locked(run):
         run_record.refuse_occupied(run, resume)  # another process may have come and gone since
-        started = run.record.exists()
-        if started:
-            paths = paths or list(run_record.read_record(run).data)
-        elif resume:
+        stored = run_record.read_plan(run) if run.record.exists() else None
+        if resume and not stored:
             log.info("%s holds no run yet, so this one starts from the beginning.", run.path)
-        scenes = run.path / "scenes"
-        if not paths and not started:
-            log.info("No --data was given, so this run learns from synthetic scenes, drawn into %s.", scenes)
-            write_demo_scenes(scenes)
-        split = config.data.model_dump()
-        dataset = prepare_for_training(paths or scenes, seed=split.pop("split_seed"), **split)
-        config = fit_to_data(config, dataset)
-        if started:
-            run_record.require_same_run(run, config, dataset)
+        plan, dataset = request.prepare(stored, run.path / run_record.SCENES, draw=not stored)
+        if stored:
+            run_record.require_same_plan(stored, plan, f"{run.path} cannot resume")
 
         start_tensorflow()
+        from tfdefect.training.team import join_team
         from tfdefect.training.trainer import train_run
 
-        def record() -> None:
-            if not started:
-                sources = [str(Path(path).resolve()) if Path(path).exists() else path for path in paths]
-                run_record.start_record(run, config, dataset, sources)
-
-        evaluation = train_run(run, config, dataset, "val" if paths else "test", [] if paths else [SYNTHETIC], record)
+        if not join_team().alone:
+            join_team().from_chief(run_record.encode_plan(plan))
+        scored, notes = ("val", []) if plan.data else ("test", [SYNTHETIC])
+        evaluation = train_run(run, plan.config, dataset, scored, notes, lambda: run_record.write_plan(run, plan))
     return Run(run.path, evaluation)
+
+
+def _assist(request: _Request, out: str | Path | None) -> Run:
+    """The work of every other worker, which needs no access to the run folder."""
+    from tfdefect.training.team import join_team
+    from tfdefect.training.trainer import assist_run
+
+    chiefs = run_record.decode_plan(join_team().from_chief(b""))
+    run = RunFolder(Path(out or "."))
+    with tempfile.TemporaryDirectory() as folder:
+        plan, dataset = request.prepare(chiefs, Path(folder, run_record.SCENES), draw=True)
+        run_record.require_same_plan(chiefs, plan, "This worker cannot follow the chief")
+        assist_run(run, plan.config, dataset)
+    return Run(run.path, None)

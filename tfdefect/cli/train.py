@@ -10,6 +10,7 @@ import yaml
 
 from tfdefect.api.train import train
 from tfdefect.presets import PRESETS
+from tfdefect.training.cluster import read_place
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
         settings=dict(arguments.set),
         resume=arguments.resume,
     )
+    if not read_place().is_chief:
+        print("Finished. The chief has written the run folder.")
+        return 0
     from tfdefect.evaluation.summary import text_summary
 
     print(text_summary(result.evaluation.metrics))

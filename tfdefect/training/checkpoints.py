@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from tfdefect.errors import UserError
-from tfdefect.files import replacing
+from tfdefect.files import remove_partial_files, replacing
 
 log = logging.getLogger(__name__)
 
@@ -43,30 +43,40 @@ def save_checkpoint(folder: Path, variables: Sequence[Any], progress: Progress) 
     arrays = {f"state/{index}": np.asarray(variable.numpy()) for index, variable in enumerate(variables)}
     arrays |= {f"best/{index}": weights for index, weights in enumerate(progress.best_weights)}
     text = json.dumps(vars(progress) | {"best_weights": len(progress.best_weights)})
-    folder.mkdir(exist_ok=True)
-    path = folder / f"step-{progress.step:09}.safetensors"
-    with replacing(path) as partial:
+    remove_partial_files(folder)
+    with replacing(folder / f"step-{progress.step:09}.safetensors") as partial:
+        folder.mkdir(exist_ok=True)
         partial.write_bytes(save(arrays, {"progress": text, "checksum": _checksum(text, arrays)}))
-    for old in [other for other in list_checkpoints(folder) if other <= path][KEPT:]:
+    for old in list_checkpoints(folder)[KEPT:]:
         old.unlink()
 
 
 def restore_checkpoint(folder: Path, variables: Sequence[Any]) -> Progress:
     """Load the newest sound checkpoint into `variables`. There must be at least one file."""
+    damaged = []
     for path in list_checkpoints(folder):
         try:
-            arrays, values = _read(path)
-        except (SafetensorError, OSError, KeyError, ValueError):
+            arrays, values = read_checkpoint(path)
+        except (SafetensorError, KeyError, ValueError):
             log.warning("%s is damaged; trying the checkpoint before it.", path)
+            damaged.append(path)
             continue
-        for index, variable in enumerate(variables):
-            variable.assign(arrays[f"state/{index}"])
-        best = [arrays[f"best/{index}"] for index in range(values.pop("best_weights"))]
+        except OSError as error:  # which may pass, so it is no reason to give up the newest state
+            raise UserError(f"{path} could not be read: {error}") from error
+        best = [arrays.pop(f"best/{index}") for index in range(values.pop("best_weights"))]
+        state = [arrays[f"state/{index}"] for index in range(len(arrays))]
+        if [array.shape for array in state] != [tuple(variable.shape) for variable in variables]:
+            raise UserError(f"{path} is of another network: it comes from another run, or another version of tfdefect.")
+        for variable, array in zip(variables, state, strict=True):
+            variable.assign(array)
+        for unsound in damaged:  # or it would count as one of those kept
+            unsound.replace(unsound.with_suffix(".damaged"))
         return Progress(**values, best_weights=best)
     raise UserError(f"Every checkpoint in {folder} is damaged. Remove that folder to train again from the start.")
 
 
-def _read(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+def read_checkpoint(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Its arrays by name, and the fields of `Progress`."""
     with safe_open(path, framework="numpy") as file:
         arrays, notes = {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
     if notes["checksum"] != _checksum(notes["progress"], arrays):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,10 +11,16 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from tfdefect.config import Config
+from tfdefect.config import Config, Train
+from tfdefect.errors import UserError
+from tfdefect.training.nvidia import unused_card_advice
+from tfdefect.training.team import join_team
+
+log = logging.getLogger(__name__)
 
 # On a CPU, these spend more on conversions than bfloat16 saves.
 LIGHT_BACKBONES = ("mobilenetv4", "tiny")
+FEWEST_PHOTOS = 2  # in a device's pass; one alone has no partner for a mosaic, and gives poor batch statistics
 
 
 @dataclass(frozen=True)
@@ -24,17 +31,40 @@ class Devices:
     kind: str
 
     def __str__(self) -> str:
-        return f"{self.strategy.num_replicas_in_sync} × {self.kind}, {self.precision}, {'XLA' if self.xla else 'graph mode'}"
+        mode = "XLA" if self.xla else "graph mode"
+        return f"{self.strategy.num_replicas_in_sync} × {self.kind}, {self.precision}, {mode}"
 
 
 def choose_devices(config: Config) -> Devices:
     """Every GPU, with XLA and mixed precision; else the CPU in graph mode, where XLA's convolutions are slower."""
-    gpus = tf.config.get_visible_devices("GPU")
-    precision, xla = config.machine.precision, config.machine.xla
+    team, gpus = join_team(), tf.config.get_visible_devices("GPU")
+    if not tf.config.list_physical_devices("GPU") and (advice := unused_card_advice()):
+        log.warning(advice)
+    precision, kind = config.machine.precision, "GPU" if gpus else "CPU"
     if precision == "auto":
         precision = _gpu_precision(gpus) if gpus else _cpu_precision(config)
-    strategy = tf.distribute.MirroredStrategy() if len(gpus) > 1 else tf.distribute.get_strategy()
-    return Devices(strategy, precision, bool(gpus) if xla is None else xla, "GPU" if gpus else "CPU")
+    strategy = _local_strategy(config.train, kind) if team.alone else team.strategy
+    require_equal_parts(config.train, strategy.num_replicas_in_sync)
+    return Devices(strategy, precision, uses_xla(config), kind)
+
+
+def uses_xla(config: Config) -> bool:
+    return bool(tf.config.get_visible_devices("GPU")) if config.machine.xla is None else config.machine.xla
+
+
+def usable_devices(train: Train, available: int) -> int:
+    """The most devices that can share a batch equally."""
+    parts = {count: divmod(train.batch_size, count * train.accumulate) for count in range(1, available + 1)}
+    return max((count for count, (photos, rest) in parts.items() if photos >= FEWEST_PHOTOS and not rest), default=1)
+
+
+def require_equal_parts(train: Train, replicas: int) -> None:
+    parts = replicas * train.accumulate
+    if train.batch_size % parts:
+        raise UserError(
+            f"train.batch_size={train.batch_size} cannot be cut into equal parts for {replicas} device(s) with "
+            f"train.accumulate={train.accumulate}. Make it a multiple of {parts}, or change train.accumulate."
+        )
 
 
 @contextmanager
@@ -46,6 +76,22 @@ def precision_scope(precision: str) -> Iterator[None]:
         yield
     finally:
         keras.config.set_dtype_policy(before)
+
+
+def _local_strategy(train: Train, kind: str) -> tf.distribute.Strategy:
+    names = [device.name for device in tf.config.list_logical_devices(kind)]
+    used = usable_devices(train, len(names))
+    if used < len(names):
+        log.warning(
+            "Using %d of %d %ss, the most that can share a batch of %d. train.batch_size=%d would use all.",
+            used, len(names), kind, train.batch_size, _batch_for(train, len(names)),
+        )  # fmt: skip
+    return tf.distribute.MirroredStrategy(names[:used]) if used > 1 else tf.distribute.get_strategy()
+
+
+def _batch_for(train: Train, devices: int) -> int:
+    parts = devices * train.accumulate
+    return parts * max(FEWEST_PHOTOS, round(train.batch_size / parts))
 
 
 def _gpu_precision(gpus: list[tf.config.PhysicalDevice]) -> str:

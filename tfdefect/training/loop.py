@@ -6,34 +6,41 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import tensorflow as tf
 from tqdm.auto import tqdm
 
 from tfdefect.errors import UserError
 from tfdefect.inference.run_folder import RunFolder
+from tfdefect.pipeline.batch import Batch
 from tfdefect.pipeline.loader import training_batches
 from tfdefect.pipeline.views import Views
 from tfdefect.training.checkpoints import Progress, save_checkpoint
+from tfdefect.training.faults import DIVERGENCE_ADVICE, how_to_continue
 from tfdefect.training.history import History
 from tfdefect.training.schedule import Schedule
 from tfdefect.training.step import TrainStep
-from tfdefect.training.validation import Validator
+from tfdefect.training.team import join_team
 
 log = logging.getLogger(__name__)
 
-MAX_SKIPPED = 20  # non-finite steps in a row
+Scores = dict[str, float | None]
+
+MOST_SKIPPED = 0.5  # share of the recent steps, and of a whole run's
 SAVING_SHARE = 0.05  # of the time, at most, goes on checkpoints at the ends of epochs
 LOOK_EVERY = 10  # steps between looks at the loss, which make the host wait for the device
 
 
 class Loop:
-    def __init__(self, step: TrainStep, views: Views, validate: Validator, run: RunFolder, progress: Progress) -> None:
+    """Every worker takes the steps; only the chief validates and writes."""
+
+    def __init__(
+        self, step: TrainStep, views: Views, validate: Callable[[int], Scores], run: RunFolder, progress: Progress
+    ) -> None:
         self.step, self.views, self.validate, self.run, self.progress = step, views, validate, run, progress
-        self.config = step.config
+        self.config, self.team = step.config, join_team()
         self.schedule = Schedule(self.config, len(views.photos))
         self._history = History(run)
         self._saved_at, self._save_seconds = time.monotonic(), 0.0
@@ -41,69 +48,91 @@ class Loop:
 
     def train(self) -> None:
         """Take the remaining steps. On Ctrl-C or SIGTERM, save and raise KeyboardInterrupt."""
-        schedule, progress = self.schedule, self.progress
-        batches = self._batches()
-        bar = tqdm(total=schedule.steps, initial=progress.step, unit="step", smoothing=0.05, disable=None)
+        schedule, progress, train = self.schedule, self.progress, self.config.train
+        batches = iter(training_batches(self.views, train.batch_size, train.seed, progress.step, *self.team.place))
+        hidden = None if self.team.place.is_chief else True
+        bar = tqdm(total=schedule.steps, initial=progress.step, unit="step", smoothing=0.05, disable=hidden)
         with bar, _stop_requests() as stop:
+            self._history.write(progress.history)
+            self._close_epoch()  # the last process may have saved just before doing so
             while progress.step < schedule.steps:
-                loss = self.step(next(batches), schedule.at(progress.step), schedule.frozen(progress.step))
+                with self._saved_on_failure():
+                    batch: Batch = next(batches)
+                loss = self.step(batch, schedule.at(progress.step), schedule.frozen(progress.step))
                 progress.step += 1
                 bar.update()
                 epoch, within = divmod(progress.step, schedule.steps_per_epoch)
-                if not within or progress.step % LOOK_EVERY == 0:
-                    self._refuse_divergence()
+                looks = not within or progress.step % LOOK_EVERY == 0
+                if looks:
+                    self._refuse_skipping(float(self.step.recently_skipped.numpy()), "the recent")
                     bar.set_postfix(epoch=epoch + bool(within), loss=f"{float(loss):.3f}", refresh=False)
+                # Workers must stop after the same step, and asking them all makes the host wait too.
+                if (looks or self.team.alone) and self.team.any(stop.is_set()):
+                    self._save()
+                    raise KeyboardInterrupt(
+                        f"Stopped and saved after step {progress.step}. {how_to_continue(self.run)}"
+                    )
                 if not within:
                     with bar.external_write_mode():
-                        self._end_epoch(epoch)
-                if stop.is_set() or progress.step == schedule.steps or self._save_is_due(not within):
+                        self._close_epoch()
+                if progress.step == schedule.steps or self._save_is_due(not within):
                     self._save()
-                if stop.is_set():
-                    raise KeyboardInterrupt(f"Stopped and saved. Continue with: --out {self.run.path} --resume")
-        self._history.write(progress.history)
+            if self.team.any(stop.is_set()):
+                raise KeyboardInterrupt(f"Stopped and saved before the export. {how_to_continue(self.run)}")
+        self._refuse_skipping(sum(row["skipped_steps"] for row in progress.history) / schedule.steps, "its")
 
-    def _batches(self) -> Iterator[Any]:
-        train, strategy = self.config.train, self.step.strategy
-
-        def for_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
-            worker, workers = context.input_pipeline_id, context.num_input_pipelines
-            batches = training_batches(self.views, train.batch_size, train.seed, self.progress.step, worker, workers)
-            return batches.rebatch(context.get_per_replica_batch_size(train.batch_size), drop_remainder=True)
-
-        return iter(strategy.distribute_datasets_from_function(for_worker))
-
-    def _refuse_divergence(self) -> None:
-        if float(self.step.skipped_in_a_row.numpy()) >= min(MAX_SKIPPED, self.schedule.steps):
+    def _refuse_skipping(self, share: float, which: str) -> None:
+        if share > MOST_SKIPPED:
             raise UserError(
-                f"Training has diverged: by step {self.progress.step}, no recent gradient was finite. None of them "
-                "reached the weights. Start a new run with a lower train.rate, or with machine.precision=float32."
+                f"Training has diverged: by step {self.progress.step}, most of {which} steps had a gradient that was "
+                f"not finite. None of those reached the weights. {DIVERGENCE_ADVICE}"
             )
 
-    def _end_epoch(self, epoch: int) -> None:
+    @contextmanager
+    def _saved_on_failure(self) -> Iterator[None]:
+        """For work between steps, such as reading photos, which leaves the state fit to go on from."""
+        try:
+            yield
+        except (UserError, tf.errors.OpError, MemoryError):
+            self._save()
+            raise
+
+    def _close_epoch(self) -> None:
+        """Validate and record the epoch that has ended, unless that is done."""
         progress, schedule = self.progress, self.schedule
-        totals = {name: float(total.numpy()) for name, total in self.step.totals.items()}
-        for total in self.step.totals.values():
-            total.assign(0.0)
-        updates = totals.pop("updates")
-        losses = {
-            name: total / updates if updates else None
-            for name, total in {"loss": sum(totals.values()), **totals}.items()
-        }
-        scores: dict[str, float | None] = dict.fromkeys(("val_loss", "val_map50", "val_ap"))
+        epoch = progress.step // schedule.steps_per_epoch
+        if not self.team.place.is_chief or len(progress.history) == epoch:
+            return
+        scores: Scores = dict.fromkeys(("val_loss", "val_map50", "val_ap"))
         if schedule.validates(epoch):
-            scores = self.validate(epoch - 1)
+            with self._saved_on_failure():
+                scores = self.validate(epoch - 1)
             score = (scores["val_map50"] or 0) + (scores["val_ap"] or 0)
             if score >= progress.best_score:
                 progress.best_score, progress.best_epoch = score, epoch
                 progress.best_weights = self.step.averaged.get_weights()
+        losses, skipped = self._take_totals()
         seconds = round(time.monotonic() - self._started, 1)
-        row = {"epoch": epoch, "seconds": seconds, "rate": schedule.rate(progress.step - 1), **losses, **scores}
+        rate = schedule.rate(progress.step - 1)
+        row = {"epoch": epoch, "seconds": seconds, "rate": rate, **losses, **scores, "skipped_steps": skipped}
         progress.history.append(row)
-        self._history.write(progress.history)
+        with self._saved_on_failure():
+            self._history.write(progress.history)
         if schedule.validates(epoch):
             shown = {"loss": losses["loss"], **scores}
             figures = ", ".join(f"{name} {value:.3f}" for name, value in shown.items() if value is not None)
+            figures += f"; {skipped} step(s) skipped as not finite" if skipped else ""
             log.info("Epoch %d of %d, %.0f s: %s", epoch, self.config.train.epochs, seconds, figures)
+
+    def _take_totals(self) -> tuple[Scores, int]:
+        """The epoch's mean losses and its number of skipped steps. The sums start again."""
+        totals = {name: float(total.numpy()) for name, total in self.step.totals.items()}
+        for total in self.step.totals.values():
+            total.assign(0.0)
+        updates = round(totals.pop("updates"))
+        totals = {"loss": sum(totals.values()), **totals}
+        losses = {name: total / updates if updates else None for name, total in totals.items()}
+        return losses, self.schedule.steps_per_epoch - updates
 
     def _save_is_due(self, epoch_ended: bool) -> bool:
         waited = time.monotonic() - self._saved_at
@@ -111,6 +140,8 @@ class Loop:
         return cheap or waited >= 60 * self.config.machine.checkpoint_minutes
 
     def _save(self) -> None:
+        if not self.team.place.is_chief or not self.progress.step:
+            return
         began = time.monotonic()
         self.progress.seconds = began - self._started
         save_checkpoint(self.run.checkpoints, self.step.state, self.progress)
@@ -128,4 +159,4 @@ def _stop_requests() -> Iterator[threading.Event]:
         yield stop
     finally:
         for number, handler in before.items():
-            signal.signal(number, handler)
+            signal.signal(number, handler or signal.SIG_DFL)

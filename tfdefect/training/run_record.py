@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
@@ -13,21 +14,32 @@ import yaml
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from tfdefect.config import Config, read_config
-from tfdefect.datasets.prepare import describe_splits
+from tfdefect.config import Config, parse_config, read_config
 from tfdefect.errors import UserError
-from tfdefect.files import write_text
+from tfdefect.files import PARTIAL_PREFIX, write_text, writing
 from tfdefect.inference.run_folder import RunFolder
-from tfdefect.records import Dataset
+from tfdefect.training.checkpoints import list_checkpoints
 
 LOCK = ".lock"
+SCENES = "scenes"  # the folder of a run's synthetic photos
 SHOWN = 5  # differences named in a message
+# These say how the work is carried out or where files are, so they may differ between machines.
+MAY_DIFFER = ("machine.", "train.accumulate", "model.weights_folder")
 
 
 class RunRecord(BaseModel):
     format_version: Literal[1] = 1
     classes: tuple[str, ...]
     data: tuple[str, ...]  # as given to --data; none for the demo scenes
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a run trains on, and how. A resumed run and every worker must follow it."""
+
+    config: Config
+    splits: dict[str, Any]  # as `describe_splits` gives them
+    data: tuple[str, ...]
 
 
 def read_record(run: RunFolder) -> RunRecord:
@@ -48,42 +60,74 @@ def refuse_occupied(run: RunFolder, resume: bool) -> None:
     if run.record.exists():
         if not resume:
             raise UserError(f"{run.path} already holds a run. Add --resume to continue it, or choose another --out.")
-    elif run.path.exists() and not (run.path / LOCK).exists() and any(run.path.iterdir()):
+        if (run.best.exists() or run.saved_model.exists()) and not list_checkpoints(run.checkpoints):
+            raise UserError(f"{run.path} holds a trained model but no checkpoint to resume from. Choose another --out.")
+    elif run.path.exists() and not (run.path.is_dir() and _holds_only_set_up(run)):
         raise UserError(f"{run.path} is not empty, and is not a run folder. Choose another --out.")
+
+
+def _holds_only_set_up(run: RunFolder) -> bool:
+    names = {path.name.removeprefix(PARTIAL_PREFIX) for path in run.path.iterdir()}
+    return not names or (LOCK in names and names <= {LOCK, SCENES, run.config.name, run.splits.name, run.record.name})
 
 
 @contextmanager
 def locked(run: RunFolder) -> Iterator[None]:
     """Hold the folder against other processes. The system lets go of it however this one ends."""
-    run.path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(run.path / LOCK, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UserError(f"Another process is training in {run.path}.") from None
+    with writing(run.path):
+        run.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UserError(f"Another process is training in {run.path}.") from None
     try:
         yield
     finally:
         lock.release()
 
 
-def start_record(run: RunFolder, config: Config, dataset: Dataset, data: Sequence[str]) -> None:
-    write_text(run.config, yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True))
-    write_text(run.splits, json.dumps(describe_splits(dataset), indent=1))
-    write_text(run.record, RunRecord(classes=dataset.classes, data=tuple(data)).model_dump_json(indent=2))
+def write_plan(run: RunFolder, plan: Plan) -> None:
+    write_text(run.config, yaml.safe_dump(plan.config.model_dump(mode="json"), sort_keys=False, allow_unicode=True))
+    write_text(run.splits, json.dumps(plan.splits, indent=1))
+    write_text(run.record, RunRecord(classes=plan.splits["classes"], data=plan.data).model_dump_json(indent=2))
 
 
-def require_same_run(run: RunFolder, config: Config, dataset: Dataset) -> None:
-    """Refuse to resume with other settings or data, and say what differs."""
-    before, now = read_config(run.config).flat(), config.flat()
+def read_plan(run: RunFolder) -> Plan:
+    record = read_record(run)  # first, for its format version
+    try:
+        splits = json.loads(run.splits.read_bytes())
+        _data_differences(splits, splits)  # which reads every field that is needed later
+    except (OSError, ValueError, KeyError, TypeError):
+        raise UserError(f"{run.splits}: missing or damaged") from None
+    return Plan(read_config(run.config), splits, record.data)
+
+
+def encode_plan(plan: Plan) -> bytes:
+    return json.dumps([plan.config.model_dump(mode="json"), plan.splits, plan.data]).encode()
+
+
+def decode_plan(message: bytes) -> Plan:
+    values, splits, data = json.loads(message)
+    return Plan(parse_config(values, "The chief's settings"), splits, tuple(data))
+
+
+def require_same_plan(first: Plan, second: Plan, refusal: str) -> None:
+    """Refuse other settings or data, and say what differs after the words of `refusal`."""
+    before, now = first.config.flat(), second.config.flat()
     keys = (
-        [key for key in before if not key.startswith("machine.")] if before["preset"] == now["preset"] else ["preset"]
+        [key for key in before if not key.startswith(MAY_DIFFER)] if before["preset"] == now["preset"] else ["preset"]
     )
-    differences = [f"{key} was {before[key]}, now {now[key]}" for key in keys if before[key] != now[key]]
-    differences = differences or _data_differences(json.loads(run.splits.read_bytes()), describe_splits(dataset))
-    if differences:
+    changed = [f"{key} was {before[key]}, now {now[key]}" for key in keys if before[key] != now[key]]
+    # Other data also changes the settings that are fitted to it, so it is named first.
+    differences = _data_differences(first.splits, second.splits) if _split_alike(first, second) else []
+    if differences := differences + changed:
         more = f"; and {len(differences) - SHOWN} more" if len(differences) > SHOWN else ""
-        raise UserError(f"{run.path} cannot resume, because {'; '.join(differences[:SHOWN])}{more}.")
+        raise UserError(f"{refusal}, because {'; '.join(differences[:SHOWN])}{more}.")
+
+
+def _split_alike(first: Plan, second: Plan) -> bool:
+    return first.config.data == second.config.data
 
 
 def _data_differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:

@@ -18,6 +18,7 @@ from tfdefect.training.schedule import StepSettings
 
 FIRST_LOSS_SCALE = 1024.0
 LOSS_SCALE_GROWTH = 2 ** (1 / 500)  # each finite step; a non-finite one halves it
+SKIP_MEMORY = 0.95  # decay of the running share of skipped steps; 14 in a row take it past a half
 SEED_STRIDE = 1_000_003  # between the passes of one step
 
 
@@ -34,7 +35,7 @@ class TrainStep:
 
     def __init__(self, detector: Detector, averaged: keras.Model, config: Config, xla: bool) -> None:
         self.detector, self.averaged, self.config, self.xla = detector, averaged, config, xla
-        self.strategy = tf.distribute.get_strategy()
+        self.strategy, self._distributed = tf.distribute.get_strategy(), tf.distribute.has_strategy()
         backbone = detector.backbone.trainable_variables
         in_backbone = set(map(id, backbone))
         rest = [variable for variable in detector.network.trainable_variables if id(variable) not in in_backbone]
@@ -43,24 +44,29 @@ class TrainStep:
         self.loss_scale = tf.Variable(FIRST_LOSS_SCALE if self.scales_loss else 1.0, trainable=False)
         # Kept on the device, so that the host need not wait for each step.
         self.totals = {name: tf.Variable(0.0, trainable=False) for name in (*detector.loss_names, "updates")}
-        self.skipped_in_a_row = tf.Variable(0.0, trainable=False)
+        self.recently_skipped = tf.Variable(0.0, trainable=False)
         self.phases = {frozen: self._compile(frozen) for frozen in (False, True)}
 
     @property
     def state(self) -> list[Any]:
         """Every variable that a step reads or writes, in a fixed order."""
         optimizers = [variable for optimizer in self.optimizers for variable in optimizer.state]
-        counters = [self.loss_scale, self.skipped_in_a_row, *self.totals.values()]
+        counters = [self.loss_scale, self.recently_skipped, *self.totals.values()]
         return [*self.detector.network.variables, *self.averaged.weights, *optimizers, *counters]
 
+    def suit_loss_scale(self) -> None:
+        """Call after restoring `state`, which may have been saved in another precision."""
+        if not self.scales_loss or self.loss_scale.numpy() == 1:
+            self.loss_scale.assign(FIRST_LOSS_SCALE if self.scales_loss else 1.0)
+
     def __call__(self, batch: Batch, settings: StepSettings, frozen: bool = False) -> tf.Tensor:
-        """Take a step, and return its loss."""
+        """Take a step on this process's share of a batch, and return the whole batch's loss."""
         return self.phases[frozen](batch, settings)
 
     def _compile(self, frozen: bool) -> Callable[[Batch, StepSettings], tf.Tensor]:
         backward, update = partial(self._backward, frozen), partial(self._update, frozen)
         passes = self.config.train.accumulate
-        if passes == 1 and not tf.distribute.has_strategy():
+        if passes == 1 and not self._distributed:
             return tf.function(
                 lambda batch, settings: update(backward(batch, settings, 0), settings),
                 jit_compile=self.xla,
@@ -72,24 +78,27 @@ class TrainStep:
 
         def on_replica(batch: Batch, settings: StepSettings) -> tf.Tensor:
             replica = tf.distribute.get_replica_context()
-            parts = tf.nest.map_structure(lambda values: tf.reshape(values, [passes, -1, *values.shape[1:]]), batch)
+            first = tf.cast(replica.replica_id_in_sync_group, tf.int32) * passes
 
-            def run_pass(index: tf.Tensor) -> Sums:
-                part = tf.nest.map_structure(lambda values: values[index], parts)
-                return backward(part, settings, tf.cast(replica.replica_id_in_sync_group, tf.int32) * passes + index)
+            def add_pass(index: tf.Tensor, sums: Sums) -> tuple[tf.Tensor, Sums]:
+                more = backward(_part(batch, index, passes), settings, first + index)
+                return index + 1, tf.nest.map_structure(tf.add, sums, more)
 
-            sums = run_pass(tf.constant(0))
-            if passes > 1:
-                _, sums = tf.while_loop(
-                    lambda index, _: index < passes,
-                    lambda index, sums: (index + 1, tf.nest.map_structure(tf.add, sums, run_pass(index))),
-                    (tf.constant(1), sums),
-                    parallel_iterations=1,
-                )
+            if passes == 1:
+                sums = backward(batch, settings, first)
+            else:  # one at a time, so that only one pass's activations are in memory
+                start = tf.constant(0), self._no_sums(frozen)
+                _, sums = tf.while_loop(lambda index, _: index < passes, add_pass, start, parallel_iterations=1)
             return update(replica.all_reduce("SUM", sums), settings)
 
         def step(batch: Batch, settings: StepSettings) -> tf.Tensor:
-            return self.strategy.experimental_local_results(self.strategy.run(on_replica, (batch, settings)))[0]
+            devices = len(self.strategy.extended.worker_devices) if self._distributed else 1
+            with tf.device("CPU:0"):  # so that each device is sent only its own photos
+                parts = [_part(batch, index, devices) for index in range(devices)]
+            shares = self.strategy.experimental_distribute_values_from_function(
+                lambda context: parts[context.replica_id_in_sync_group % devices]
+            )
+            return self.strategy.experimental_local_results(self.strategy.run(on_replica, (shares, settings)))[0]
 
         return tf.function(step, autograph=False)
 
@@ -106,7 +115,7 @@ class TrainStep:
                 loss = tf.add_n(list(losses.values())) * scale
         finally:
             self.detector.backbone.trainable = True
-        variables = [variable.value for optimizer in self._active(frozen) for variable in optimizer.variables]
+        variables = [variable.value for variable in self._trained(frozen)]
         gradients = tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
         return Sums([tf.convert_to_tensor(gradient) / scale for gradient in gradients], losses, positives)
 
@@ -127,10 +136,22 @@ class TrainStep:
         for name, value in sums.losses.items():
             self.totals[name].assign_add(tf.where(finite, value / positives, 0.0))
         self.totals["updates"].assign_add(enabled)
-        self.skipped_in_a_row.assign((self.skipped_in_a_row + 1) * (1 - enabled))
+        self.recently_skipped.assign(SKIP_MEMORY * self.recently_skipped + (1 - SKIP_MEMORY) * (1 - enabled))
         if self.scales_loss:
             self.loss_scale.assign(self.loss_scale * tf.where(finite, LOSS_SCALE_GROWTH, 0.5))
         return loss
 
     def _active(self, frozen: bool) -> list[Optimizer]:
         return self.optimizers[:1] if frozen else self.optimizers
+
+    def _trained(self, frozen: bool) -> list[keras.Variable]:
+        return [variable for optimizer in self._active(frozen) for variable in optimizer.variables]
+
+    def _no_sums(self, frozen: bool) -> Sums:
+        gradients = [tf.zeros(variable.shape) for variable in self._trained(frozen)]
+        return Sums(gradients, dict.fromkeys(self.detector.loss_names, tf.zeros([])), tf.zeros([]))
+
+
+def _part(batch: Batch, index: tf.Tensor | int, parts: int) -> Batch:
+    """One of `parts` equal slices."""
+    return tf.nest.map_structure(lambda values: tf.reshape(values, [parts, -1, *values.shape[1:]])[index], batch)

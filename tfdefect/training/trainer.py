@@ -11,7 +11,7 @@ from tfdefect.config import Config
 from tfdefect.datasets.photos import read_photo
 from tfdefect.detectors import Detector, build_detector
 from tfdefect.evaluation import Evaluation, choose_thresholds, score
-from tfdefect.files import replacing
+from tfdefect.files import replacing, writing
 from tfdefect.inference.run_folder import RunFolder
 from tfdefect.inference.saved_model import write_saved_model
 from tfdefect.pipeline.views import Views
@@ -19,9 +19,11 @@ from tfdefect.records import Dataset
 from tfdefect.reports.evaluation_page import write_evaluation
 from tfdefect.training.checkpoints import Progress, list_checkpoints, restore_checkpoint
 from tfdefect.training.devices import Devices, choose_devices, precision_scope
+from tfdefect.training.faults import explained
 from tfdefect.training.fitting import describe_model
 from tfdefect.training.loop import Loop
 from tfdefect.training.step import TrainStep
+from tfdefect.training.team import join_team
 from tfdefect.training.transfer import transfer_weights
 from tfdefect.training.validation import Validator
 
@@ -35,12 +37,13 @@ def build_step(config: Config, classes: Sequence[str], devices: Devices, resumed
     with devices.strategy.scope():
         with precision_scope(devices.precision):
             detector = build_detector(blank if resumed or source else config, len(classes))
-        if source and not resumed:
-            transfer_weights(source, detector.network, detector.backbone, classes)
         with precision_scope("float32"):
             averaged = build_detector(blank, len(classes)).network
-        averaged.set_weights(detector.network.get_weights())
-        return TrainStep(detector, averaged, config, devices.xla)
+        step = TrainStep(detector, averaged, config, devices.xla)
+    if source and not resumed:  # outside the scope, where every worker would have to load the same model
+        transfer_weights(source, detector.network, detector.backbone, classes)
+    averaged.set_weights(detector.network.get_weights())
+    return step
 
 
 def train_run(
@@ -51,9 +54,35 @@ def train_run(
     `on_ready` is called once the starting weights are in hand, so that a failed start does not claim the folder.
     """
     devices, resumed = choose_devices(config), bool(list_checkpoints(run.checkpoints))
-    step = build_step(config, dataset.classes, devices, resumed)
-    on_ready()
-    progress = restore_checkpoint(run.checkpoints, step.state) if resumed else Progress()
+    with explained(run, config.train, devices.strategy.num_replicas_in_sync):
+        step = build_step(config, dataset.classes, devices, resumed)
+        progress = restore_checkpoint(run.checkpoints, step.state) if resumed else Progress()
+        on_ready()
+        detector, validator = _take_steps(run, dataset, devices, step, progress)
+        if devices.strategy.num_replicas_in_sync > 1:
+            detector, validator = _on_one_device(detector, validator, config)
+        with replacing(run.last) as partial:
+            detector.network.save(partial)
+        detector.network.set_weights(progress.best_weights)
+        notes = [*notes, f"The weights are those of epoch {progress.best_epoch} of {config.train.epochs}."]
+        return finish_run(run, config, dataset, detector, validator, scored, notes)
+
+
+def assist_run(run: RunFolder, config: Config, dataset: Dataset) -> None:
+    """The part of a worker that is not the chief: its share of each step, from the chief's state. It writes nothing."""
+    devices = choose_devices(config)
+    with explained(run, config.train, devices.strategy.num_replicas_in_sync):
+        _take_steps(run, dataset, devices, build_step(config, dataset.classes, devices, resumed=True), Progress())
+
+
+def _take_steps(
+    run: RunFolder, dataset: Dataset, devices: Devices, step: TrainStep, progress: Progress
+) -> tuple[Detector, Validator]:
+    """Train to the end, and return the detector of the averaged weights with its validator."""
+    config, team = step.config, join_team()
+    progress.step = int(team.from_chief(str(progress.step).encode()))
+    team.copy_from_chief(step.state)
+    step.suit_loss_scale()
     detector = build_detector(config, len(dataset.classes), step.averaged)
     metadata = describe_model(config, dataset)
     photos, held_out = dataset.splits["train"], dataset.splits["val"]
@@ -66,16 +95,19 @@ def train_run(
         devices,
         len(photos),
         len(held_out),
-        f" Resuming after step {progress.step}." if resumed else "",
+        f" Resuming after step {progress.step}." if progress.step else "",
     )
     validator = Validator(detector, held_out, config, metadata)
     Loop(step, Views(photos, config), validator, run, progress).train()
+    return detector, validator
 
-    with replacing(run.last) as partial:
-        detector.network.save(partial)
-    detector.network.set_weights(progress.best_weights)
-    notes = [*notes, f"The weights are those of epoch {progress.best_epoch} of {config.train.epochs}."]
-    return finish_run(run, config, dataset, detector, validator, scored, notes)
+
+def _on_one_device(mirrored: Detector, validator: Validator, config: Config) -> tuple[Detector, Validator]:
+    """Copies that know nothing of replicas or workers, so that neither does what is exported."""
+    with precision_scope("float32"):
+        detector = build_detector(config.with_settings({"model.pretrained": False}), mirrored.classes)
+    detector.network.set_weights(mirrored.network.get_weights())
+    return detector, Validator(detector, validator.photos, config, validator.predictor.metadata)
 
 
 def finish_run(
@@ -107,5 +139,7 @@ def finish_run(
     evaluation = score(
         photos, detections, dataset.classes, thresholds=thresholds, defect_classes=metadata.defect_classes, notes=notes
     )
-    write_evaluation(run.path, evaluation, history=run.read_history(), title=f"{config.preset} on the {scored} split")
+    title = f"{config.preset} on the {scored} split"
+    with writing(run.path):
+        write_evaluation(run.path, evaluation, history=run.read_history(), title=title)
     return evaluation

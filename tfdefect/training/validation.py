@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import tensorflow as tf
 
 from tfdefect.config import Config
 from tfdefect.datasets.photos import read_photo
 from tfdefect.detectors import Detector
+from tfdefect.detectors.base import Outputs
+from tfdefect.errors import UserError
 from tfdefect.evaluation import quick_score
 from tfdefect.inference.metadata import Metadata
 from tfdefect.inference.predictor import Predictor
@@ -17,19 +21,28 @@ from tfdefect.pipeline.batch import Batch
 from tfdefect.pipeline.loader import whole_photo_batches
 from tfdefect.pipeline.views import Views
 from tfdefect.records import Detections, Photo
+from tfdefect.training.devices import uses_xla
+from tfdefect.training.faults import DIVERGENCE_ADVICE
 
 LOSS_BATCHES, LOSS_BATCH_SIZE = 8, 4  # the loss only draws a curve, so a sample of the photos will do
+XLA_BATCH_SIZE = 16
 
 
 class Validator:
     def __init__(self, detector: Detector, photos: Sequence[Photo], config: Config, metadata: Metadata) -> None:
         self.photos = photos
         images = tf.TensorSpec(detector.network.input_shape, tf.uint8)
+        xla = uses_xla(config)
         network = tf.function(
-            lambda images: detector.network(tf.cast(images, tf.float32)), input_signature=[images], autograph=False
+            lambda images: detector.network(tf.cast(images, tf.float32)),
+            input_signature=[images],
+            jit_compile=xla,
+            autograph=False,
         )
+        network = _at_fixed_batch(network, XLA_BATCH_SIZE) if xla else network
         dense = tf.function(lambda images: detector.decode(network(images)), input_signature=[images], autograph=False)
-        self.predictor = Predictor(tensorflow_runtime(dense), metadata)
+        runtime = tensorflow_runtime(dense)
+        self.predictor = Predictor(replace(runtime, batch_size=XLA_BATCH_SIZE) if xla else runtime, metadata)
         self._batches = whole_photo_batches(Views(photos, config), LOSS_BATCH_SIZE, LOSS_BATCHES)
 
         @tf.function(autograph=False)
@@ -44,6 +57,19 @@ class Validator:
 
     def __call__(self, epoch: int) -> dict[str, float | None]:
         """`val_loss`, `val_map50` and `val_ap`, under the assigner of `epoch`."""
-        scores = quick_score(self.photos, self.detect(self.photos), self.predictor.metadata.classes)
         loss, positives = sum(self._loss_and_positives(batch, tf.constant(epoch)).numpy() for batch in self._batches)
+        if not math.isfinite(loss):
+            raise UserError(f"Training has diverged: the validation loss is not finite. {DIVERGENCE_ADVICE}")
+        scores = quick_score(self.photos, self.detect(self.photos), self.predictor.metadata.classes)
         return {"val_loss": float(loss / max(positives, 1)), "val_map50": scores["map50"], "val_ap": scores["ap"]}
+
+
+def _at_fixed_batch(network: Callable[[tf.Tensor], Outputs], size: int) -> Callable[[tf.Tensor], Outputs]:
+    """`network` for up to `size` images. XLA compiles again for each shape that it meets, so it meets only one."""
+
+    def padded(images: tf.Tensor) -> Outputs:
+        count = tf.shape(images)[0]
+        outputs = network(tf.pad(images, [[0, size - count], [0, 0], [0, 0], [0, 0]]))
+        return {name: values[:count] for name, values in outputs.items()}
+
+    return padded
