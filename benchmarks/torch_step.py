@@ -36,6 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--compile", nargs="?", const="default", metavar="MODE", help="torch.compile, e.g. with reduce-overhead")
     add("--seconds", type=float, default=3.0, help="of timing for each figure")
     add("--wait-for", type=Path, metavar="FILE", help="after warming up, create FILE.ready and wait for FILE")
+    add("--count-only", action="store_true", help="print parameters and FLOPs, and time nothing")
     arguments = parser.parse_args()
     if arguments.network == "ssd":
         arguments.size = [300, 300]
@@ -97,6 +98,10 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("high" if on_gpu else "highest")  # TensorFlow uses TF32 too
     parameters, flops = count_work(arguments)
+    counts = {"parameters": parameters, "forward_flops": flops["inference"]}
+    if arguments.count_only:
+        print(json.dumps(counts))
+        return
 
     jobs = [("train", batch) for batch in arguments.train] + [("inference", batch) for batch in arguments.inference]
     calls, warm_up = {}, {}
@@ -136,8 +141,7 @@ def main() -> None:
         "device": torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} CPU threads",
         "precision": arguments.precision,
         "compile": arguments.compile,
-        "parameters": parameters,
-        "forward_flops": flops["inference"],
+        **counts,
         "peak_flops_per_second": matrix_product_peak(arguments, finish),
         "results": results,
     }

@@ -1,0 +1,73 @@
+"""`tfdefect study`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from tfdefect.api.study import plan_study
+from tfdefect.cli.train import _setting
+from tfdefect.errors import UserError
+from tfdefect.training.studies.definition import read_study, shipped_studies
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("study", nargs="?", metavar="STUDY", help="a YAML file, or a ready study's name (default: list those)")
+    add("--data", action="append", default=[], metavar="PATH", help="labelled photos; repeat to merge")
+    add("--out", type=Path, metavar="DIR", help="the study's folder; one begun is continued (default: runs/study-NAME)")
+    add("--seeds", type=int, nargs="+", metavar="SEED", help="train each variant once for each, e.g. 0 1 2")
+    add("--folds", type=int, metavar="K", help="cross-validate; 0 uses the data's own split")
+    add("--split", choices=("val", "test"), help="the split to score (default: val)")
+    add("--epochs", type=int, metavar="N", help="of every run")
+    many = {"nargs": "+", "action": "extend", "default": []}
+    add("--set", type=_setting, metavar="KEY=VALUE", help="for every variant that does not set it itself", **many)
+    add("--only", metavar="VARIANT", help="leave the other variants out", **many)
+    add("--results", type=_named_file, metavar="NAME=FILE", help="another detector's COCO results, as a row", **many)
+    add("--pretraining-data", action="append", default=[], metavar="PATH", help="for studies that transfer")
+    instead = parser.add_mutually_exclusive_group().add_argument
+    instead("--plan", action="store_true", help="only list the runs")
+    instead("--report", action="store_true", help="only report on the runs that have finished")
+
+
+def _named_file(text: str) -> tuple[str, Path]:
+    name, _, file = text.partition("=")
+    if not file:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=FILE")
+    return name, Path(file)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.study is None:
+        for name in shipped_studies():
+            print(f"{name:16}{read_study(name).title}")
+        return 0
+    planned = plan_study(
+        arguments.study,
+        arguments.data,
+        arguments.out,
+        seeds=arguments.seeds,
+        folds=arguments.folds,
+        split=arguments.split,
+        epochs=arguments.epochs,
+        settings=dict(arguments.set),
+        only=arguments.only,
+        results=dict(arguments.results),
+        pretraining_data=arguments.pretraining_data,
+    )
+    if arguments.plan:
+        for trial in planned.trials:
+            state = "finished" if trial.finished else "begun" if trial.run.record.exists() else "to do"
+            print(f"{state:10}{trial}: {trial.config.train.epochs} epochs of {trial.config.preset} in {trial.run.path}")
+        return 0
+    if not arguments.data:
+        raise UserError("A study needs labelled photos. Give them with --data.")
+    result = planned.run(train=not arguments.report)
+    from tfdefect.reports.study_tables import format_table, notes_of, readable_tables
+
+    tables = map(format_table, readable_tables(result.comparison).values())
+    print(*tables, "\n".join(notes_of(result.comparison)), f"Report: {result.path / 'report.html'}", sep="\n\n")
+    for trial in result.failed:
+        print(f"error: {trial} failed; its message is above. The same command tries it again.", file=sys.stderr)
+    return 1 if result.failed else 0

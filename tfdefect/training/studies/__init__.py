@@ -1,0 +1,1 @@
+"""Ablations, sweeps and cross-validation: variants trained over seeds and folds, and compared in one table."""

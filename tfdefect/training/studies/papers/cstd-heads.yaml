@@ -1,0 +1,13 @@
+title: "CSTD: heads"
+notes:
+  - The paper's figures are from 800 private photos, with transfer from VOC2012.
+model: cstd
+variants:
+  - name: coupled
+    settings: {model.head: coupled}
+    paper: {mAP50: 91.7}
+  - name: decoupled
+    settings: {model.head: plain}
+    paper: {mAP50: 91.0}
+  - name: decoupled with attention
+    paper: {mAP50: 92.7}
