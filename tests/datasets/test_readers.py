@@ -42,6 +42,13 @@ class TestCoco:
         dataset = load_dataset(tmp_path)
         assert (dataset.classes, dataset.category_ids) == (("rust", "nest"), (1, 2))
 
+    def test_ids_and_names_that_passed_through_a_spreadsheet(self, tmp_path):
+        labels = coco_labels([Sample("a b.jpg", BOX)])
+        labels["images"][0] |= {"id": 7.0, "file_name": " a\u00a0b.jpg "}
+        labels["annotations"][0] |= {"image_id": "7", "category_id": 2.0}
+        write(save(tmp_path / "a b.jpg").with_name("labels.json"), labels)
+        assert read(tmp_path) == ({"all": {"a b.jpg": BOX}}, "", "")
+
     def test_crowds_and_mask_areas(self, tmp_path):
         labels = coco_labels([Sample("a.jpg", BOX + OTHER)])
         labels["annotations"][0] |= {"iscrowd": 1, "area": 120}
@@ -96,6 +103,14 @@ class TestVoc:
         assert found == {"all": {"DJI_1.jpg": BOX}}
         assert "flight2" in warnings
 
+    @pytest.mark.parametrize("layout", ["{flight}/{kind}", "{kind}/{flight}", "{flight}"])
+    def test_flights_that_reuse_names_keep_their_own_labels(self, tmp_path, layout):
+        for flight, objects in (("f1", BOX), ("f2", OTHER)):
+            save(tmp_path / layout.format(flight=flight, kind="images") / "1.jpg")
+            write(tmp_path / layout.format(flight=flight, kind="xml") / "1.xml", voc_label(Sample("1.jpg", objects)))
+        photos = load_dataset(tmp_path).splits["all"]
+        assert [photo.annotations.boxes.tolist() for photo in photos] == [[BOX[0][1]], [OTHER[0][1]]]
+
     def test_difficult_is_ignored_and_parts_are_not_objects(self, tmp_path):
         part = "<part><name>egg</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></part>"
         write(
@@ -128,7 +143,7 @@ class TestYolo:
             "train: images/first\nval: images/second\nnames: [nest]",
             "train: ../images/first\nval: [../images/second]\nnc: 1\nnames: ['nest']",
             "path: /no/such/folder\ntrain: images/first\nval: images/second\nnames:\n  0: nest",
-            "train: first.txt\nval: second.txt\nnames: [nest]",
+            "train: first.txt\rval: second.txt\rnc:\rnames: [nest]",
         ],
     )
     def test_splits_come_from_the_config(self, tmp_path, config):
@@ -237,6 +252,7 @@ def test_label_studio_shapes_and_unfinished_tasks(tmp_path):
         result("rectanglelabels", x=50, y=25, width=30, height=12.5, rotation=90, rectanglelabels=["a"]),
         result("ellipselabels", x=50, y=50, radiusX=10, radiusY=10, ellipselabels=["a"]),
         result("polygon", points=[[10, 25], [40, 30], [20, 37.5]]),
+        result("vectorlabels", points=[[1, 2]]),
         result("labels", labels=["b"]) | {"id": "polygon"},
     ]
     annotations = [{"result": results, "ground_truth": True}, {"result": [], "updated_at": "2030"}]
@@ -247,4 +263,4 @@ def test_label_studio_shapes_and_unfinished_tasks(tmp_path):
     save(tmp_path / "a b.jpg"), save(tmp_path / "skipped.jpg")
     found, _, warnings = read(write(tmp_path / "export.json", tasks))
     assert found == {"all": {"a b.jpg": [("a", [40, 20, 50, 50]), ("a", [40, 32, 60, 48]), ("b", [10, 20, 40, 30])]}}
-    assert "skipped.jpg" in warnings
+    assert "skipped.jpg" in warnings and "(task 1): vectorlabels" in warnings

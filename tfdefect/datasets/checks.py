@@ -62,7 +62,11 @@ def find_leaks(training: Sequence[Photo], held_out: Sequence[Photo], problems: P
                 "Training photos that resemble a val or test photo but are no copy, kept",
                 f"{photo.path} resembles {other.path}",
             )
-    return [overlap for overlap in overlaps if overlap.is_copy]
+    leaks = [overlap for overlap in overlaps if overlap.is_copy]
+    if leaks and len(leaks) == len(training):
+        advice = "every training photo is a copy of a val or test photo; give one split alone to have it split anew"
+        problems.error("Nothing to learn or to score", advice)
+    return leaks
 
 
 def check_held_out(dataset: Dataset, problems: Problems) -> None:

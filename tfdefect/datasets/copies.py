@@ -21,7 +21,7 @@ _ROBOFLOW_VARIANT = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]{16,}\.\w+$")
 _MOST_PIXELS = 6_000_000  # larger photos are compared at this size, to bound the memory of a thread
 # Set on real photos, rescaled in several ways and saved at JPEG qualities down to 30.
 _BLURS = (1.2, 2.5, 2.5)  # pixels, for Y, Cr and Cb: JPEG keeps colour at half resolution
-_MOST_NOISE = 4  # mean difference, in levels of 255
+_RESAMPLING_NOISE, _MOST_NOISE = 0.5, 4  # mean difference, in levels of 255
 _LEAST_TOLERANCE, _PEAK_TO_MEAN = 5, 7
 
 
@@ -80,16 +80,24 @@ def same_pixels(first: np.ndarray, second: np.ndarray) -> bool:
         cv2.cvtColor(cv2.resize(p, size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2YCrCb) for p in (first, second)
     ]
     for channel, blur in enumerate(_BLURS):
-        planes = [cv2.GaussianBlur(picture[..., channel].astype(np.float32), (0, 0), blur) for picture in pictures]
-        error = cv2.absdiff(*planes)
-        # Resampling moves edges a little, so allow more where both pictures have one.
-        edges = np.minimum(
-            *(cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) for plane in planes)
-        )
+        (plane, slack), (other_plane, other_slack) = (_smoothed(picture[..., channel], blur) for picture in pictures)
+        error = cv2.absdiff(plane, other_plane)
         noise = error.mean()
-        if noise > _MOST_NOISE or (error - edges / 2).max() > _LEAST_TOLERANCE + _PEAK_TO_MEAN * noise:
+        # The lesser slack counts, so that a defect cannot excuse itself by its own edges; and pictures that
+        # agree closely elsewhere were not resampled, so they get little of it.
+        excess = (error - np.minimum(slack, other_slack) * min(1, noise / _RESAMPLING_NOISE)).max()
+        if noise > _MOST_NOISE or excess > _LEAST_TOLERANCE + _PEAK_TO_MEAN * noise:
             return False
     return True
+
+
+def _smoothed(channel: np.ndarray, blur: float) -> tuple[np.ndarray, np.ndarray]:
+    """A blurred channel [H,W], and how far resampling may change each pixel, as edges move and texture aliases."""
+    sharp = channel.astype(np.float32)
+    plane = cv2.GaussianBlur(sharp, (0, 0), blur)
+    edges = cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    texture = cv2.GaussianBlur(cv2.absdiff(sharp, plane), (0, 0), blur)
+    return plane, np.maximum(edges / 2, texture)
 
 
 def _is_copy(path: Path, other: Path, match: Match) -> bool:

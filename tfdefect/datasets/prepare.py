@@ -48,10 +48,7 @@ def prepare_for_training(
     leaks = find_leaks(train + pool, val + test, problems)
     copies = {leak.photo for leak in leaks}
     train, pool = (tuple(photo for photo in photos if photo not in copies) for photos in (train, pool))
-    if not train + pool:
-        raise UserError(
-            "every training photo is a copy of a val or test photo; give one split alone to have it split anew"
-        )
+    problems.raise_errors()
     if pool:
         shares = [1 / folds] * folds if folds else [1 - val_fraction, val_fraction]
         held = assign_parts(pool, shares, seed, group_by) == (fold if folds else 1)
