@@ -13,6 +13,7 @@ _HOMES = {
     "export": "api.export",
     "load": "inference.predictor",
     "load_dataset": "datasets",
+    "merge_shards": "inference.flight.running",
     "preset": "presets",
     "read_photo": "datasets.photos",
     "train": "api.train",

@@ -13,6 +13,8 @@ from tfdefect.errors import UserError
 COMMANDS = {
     "train": "Train a detector, score it and export a SavedModel.",
     "evaluate": "Score a model, or a COCO results file, on labelled photos.",
+    "predict": "Find defects in photos and videos, and write tables, pre-labels and a report.",
+    "merge": "Combine the output folders of the shards of one predict job.",
     "data": "Check a data set, or convert it to another label format.",
     "study": "Compare variants over seeds or folds: ablations, sweeps and cross-validation.",
     "export": "Convert a trained model for ONNX Runtime, OpenVINO or LiteRT, and check the result.",

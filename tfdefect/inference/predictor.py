@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -10,8 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from tfdefect.errors import UserError
+from tfdefect.inference.fastest import open_fastest
+from tfdefect.inference.flight.inputs import Inputs, list_sources
+from tfdefect.inference.flight.inspection import Inspection
+from tfdefect.inference.flight.results import Job
+from tfdefect.inference.flight.running import check_options, run_job
 from tfdefect.inference.metadata import Metadata
-from tfdefect.inference.runtimes import Runtime, open_model
+from tfdefect.inference.runtimes import Runtime, is_saved_model, open_model, saved_model_of
 from tfdefect.inference.selection import select
 from tfdefect.inference.tiling import Tiler, Tiles
 from tfdefect.ops.letterbox import letterbox
@@ -23,6 +29,39 @@ class Predictor:
     runtime: Runtime
     metadata: Metadata
     source: Path | None = None  # what it was loaded from
+
+    def predict(
+        self,
+        photos: Inputs,
+        out: str | Path | None = None,
+        *,
+        threshold: float | Mapping[str, float] | None = None,
+        tiles: Tiles = "auto",
+        every: int = 1,
+        annotate: bool = False,
+        shard: tuple[int, int] = (1, 1),
+    ) -> Inspection:
+        """Examine files, folders, globs, videos and uint8 [H,W,3] RGB arrays: one of them, or a list.
+
+        With a folder `out`, write the tables and the report there, and continue the job if it was interrupted.
+        `threshold` replaces the model's own, for all classes or by name. Of a video, one frame in `every` is examined.
+        `shard` (i, n) takes the i-th of n shares of the files, from 1. An unreadable photo raises nothing: its result
+        says so, and `Inspection.unexamined` counts it.
+        """
+        check_options(tiles, every, shard)
+        if annotate and out is None:
+            raise UserError("Annotated copies need an output folder.")
+        sources, root = list_sources(photos)
+        job = Job(
+            model=self.metadata,
+            weights=_weights_digest(self.source) if self.source and out else "",
+            thresholds=_thresholds(self.metadata, threshold),
+            tiles=tiles,
+            every=every,
+            root=root,
+            shard=shard,
+        )
+        return run_job(self.detect, job, sources, None if out is None else Path(out).absolute(), annotate)
 
     def detect(self, photos: Iterable[np.ndarray], tiles: Tiles = "auto") -> Iterator[Detections]:
         """Each uint8 [H,W,3] RGB photo's detections, in its own pixels, down to the model's score floor.
@@ -47,6 +86,31 @@ class Predictor:
                 yield replace(found, boxes=found.boxes / scale)
 
 
-def load(model: str | Path) -> Predictor:
-    """Open a run folder or an export."""
-    return Predictor(*open_model(Path(model)), source=Path(model))
+def load(model: str | Path, *, fastest: bool = False) -> Predictor:
+    """Open a run folder or an export. With `fastest`, a run uses the quickest installed runtime that agrees."""
+    return Predictor(*(open_fastest if fastest else open_model)(Path(model)), source=Path(model).absolute())
+
+
+def _thresholds(model: Metadata, chosen: float | Mapping[str, float] | None) -> tuple[float, ...]:
+    by_name = dict(zip(model.classes, model.thresholds, strict=True))
+    changes = chosen if isinstance(chosen, Mapping) else {} if chosen is None else dict.fromkeys(by_name, chosen)
+    for name, score in changes.items():
+        if name not in by_name:
+            raise UserError(f"{name!r} is not a class of this model. Its classes are: {', '.join(by_name)}")
+        if not 0 <= score <= 1:
+            raise UserError(f"The threshold is a score from 0 to 1, not {score}.")
+    return tuple({**by_name, **changes}.values())
+
+
+def _weights_digest(source: Path) -> str:
+    """Tells two models apart where their metadata does not. A SavedModel's index has a checksum of every weight."""
+    if is_saved_model(source):
+        files = list(saved_model_of(source).glob("variables/*.index"))
+    else:
+        beside = source.iterdir() if source.is_dir() else (source, source.with_suffix(".bin"))
+        files = [file for file in beside if file.suffix in (".onnx", ".bin", ".tflite") and file.is_file()]
+    digest = hashlib.sha256()
+    for file in sorted(files):
+        with file.open("rb") as weights:
+            digest.update(hashlib.file_digest(weights, "sha256").digest())
+    return digest.hexdigest()

@@ -30,7 +30,7 @@ def draw_boxes(
     if longest_side:
         picture.thumbnail((longest_side, longest_side))
     boxes = np.asarray(boxes).reshape(-1, 4) * (picture.width / pixels.shape[1])
-    canvas = ImageDraw.Draw(picture)
+    canvas = ImageDraw.Draw(picture, "RGBA")
     text_size = max(11, max(picture.size) // 80)
     for index in reversed(range(len(boxes))):  # the first box ends up on top
         label = int(labels[index])
@@ -41,7 +41,7 @@ def draw_boxes(
         width, height = canvas.textlength(text, font) + 4, round(text_size * 1.3)
         x = max(0, min(left, picture.width - width))
         y = top - height if top >= height else min(bottom, picture.height - height)
-        canvas.rectangle((x, y, x + width, y + height), fill=colour)
+        canvas.rectangle((x, y, x + width, y + height), fill=colour + "b4")  # see-through: it may cover an object
         canvas.text((x + 2, y + height / 2), text, fill="black", font=font, anchor="lm")
     return np.asarray(picture)
 

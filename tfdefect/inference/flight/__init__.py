@@ -1,0 +1,1 @@
+"""Inspecting a whole flight: from folders of photos and videos to findings."""
