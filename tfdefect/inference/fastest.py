@@ -13,6 +13,7 @@ import os
 import platform
 import shutil
 import timeit
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -94,7 +95,8 @@ def _choose(record: Path, source: Source, candidates: list[Format]) -> Runtime:
     log.info("Milliseconds an image: %s.", ", ".join(f"{runtimes[n].name} {1000 * seconds[n]:.1f}" for n in ranking))
     for loser in ranking[1:]:
         shutil.rmtree(record.with_name(loser), ignore_errors=True)
-    write_text(record, ranking[0])
+    with suppress(UserError):  # on a full disk, the next use chooses again
+        write_text(record, ranking[0])
     return runtimes[ranking[0]]
 
 

@@ -12,11 +12,11 @@ class Node(NamedTuple):
     name: str
     inputs: Sequence[object]
     outputs: Sequence[object]
-    is_convolution: bool
+    kind: str
 
 
-def float_tail(nodes: Iterable[Node]) -> list[str]:
-    """Of `nodes` in running order, those that feed no convolution: the prediction layers and the box decoding.
+def float_tail(nodes: Iterable[Node], convolution: str) -> list[str]:
+    """Of `nodes` in running order, those that feed no `convolution`: the prediction layers and the box decoding.
 
     They are cheap, and 256 levels are too few for a box's corners or for ranking scores.
     """
@@ -24,7 +24,7 @@ def float_tail(nodes: Iterable[Node]) -> list[str]:
     tail = []
     for node in reversed(list(nodes)):
         feeds = not feeding.isdisjoint(node.outputs)
-        if feeds or node.is_convolution:
+        if feeds or node.kind == convolution:
             feeding.update(node.inputs)
         if not feeds:
             tail.append(node.name)

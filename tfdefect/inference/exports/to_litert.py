@@ -16,38 +16,54 @@ from tfdefect.inference.formats import LITERT, METADATA_KEY, Precision
 
 
 def write_litert(source: Source, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([source.function.get_concrete_function()], source.model)
-    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-    if precision == "float16":
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.target_spec.supported_types = [tf.float16]
-    file.write_bytes(_quantised(converter, calibration) if precision == "int8" else converter.convert())
+    file.write_bytes(
+        _quantised(source, calibration) if precision == "int8" else _converter(source, precision).convert()
+    )
     # LiteRT's own convention for label files: a zip archive after the model, which interpreters ignore.
     with zipfile.ZipFile(file, "a") as attachments:
         attachments.writestr(f"{METADATA_KEY}.json", source.metadata.model_dump_json())
 
 
-def _quantised(converter: Any, calibration: list[np.ndarray]) -> bytes:
-    def inputs() -> Iterator[list[np.ndarray]]:
-        return ([image[None]] for image in calibration)
+def _converter(source: Source, precision: Precision) -> Any:
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([source.function.get_concrete_function()], source.model)
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+    if precision != "float32":
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    if precision == "float16":
+        converter.target_spec.supported_types = [tf.float16]
+    return converter
 
-    options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=float_tail(_nodes(converter.convert())))
-    converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    converter.representative_dataset = inputs
+
+def _quantised(source: Source, calibration: list[np.ndarray]) -> bytes:
+    converter = _converter(source, "int8")
+    converter.representative_dataset = lambda: ([image[None]] for image in calibration)
+    nodes = list(_nodes(_converter(source, "float32").convert()))
+    floating = float_tail(nodes, "CONV_2D") + _around_maxima(nodes)
     # The debugger is the converter's only public way to keep chosen operations in floating point.
     debugger = tf.lite.experimental.QuantizationDebugger(
-        converter=converter, debug_dataset=inputs, debug_options=options
+        converter=converter,
+        debug_dataset=converter.representative_dataset,
+        debug_options=tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=floating),
     )
     return debugger.get_nondebug_quantized_model()
+
+
+def _around_maxima(nodes: list[Node]) -> list[str]:
+    """The operations that write or read a map whose maximum an attention gate takes.
+
+    The quantiser gives such a map the range of its maximum, which would cut off its negative values.
+    """
+    maps = {node.inputs[0] for node in nodes if node.kind == "REDUCE_MAX"}
+    return [node.name for node in nodes if maps.intersection([*node.inputs, *node.outputs])]
 
 
 def _nodes(content: bytes) -> Iterator[Node]:
     """A model's operations, each named after its first output as the quantiser expects."""
     schema = LITERT.require("ai_edge_litert.schema_py_generated")
+    kinds = {code: kind for kind, code in vars(schema.BuiltinOperator).items() if kind.isupper()}
     model = schema.ModelT.InitFromPackedBuf(content)
     (graph,) = model.subgraphs
     for operation in graph.operators:
-        is_convolution = model.operatorCodes[operation.opcodeIndex].builtinCode == schema.BuiltinOperator.CONV_2D
-        yield Node(
-            graph.tensors[operation.outputs[0]].name.decode(), operation.inputs, operation.outputs, is_convolution
-        )
+        name = graph.tensors[operation.outputs[0]].name.decode()
+        kind = kinds[model.operatorCodes[operation.opcodeIndex].builtinCode]
+        yield Node(name, operation.inputs, operation.outputs, kind)

@@ -40,6 +40,7 @@ def _halve_weights(graph: Any) -> None:
 
 def _quantise(graph: Any, calibration: list[np.ndarray], file: Path) -> None:
     quantization = ONNX.require("onnxruntime.quantization")
+    nodes = (Node(node.name, node.input, node.output, node.op_type) for node in graph.node)
     feeds = ({"images": image[None]} for image in calibration)
     quantization.quantize_static(
         file,
@@ -47,5 +48,5 @@ def _quantise(graph: Any, calibration: list[np.ndarray], file: Path) -> None:
         SimpleNamespace(get_next=partial(next, feeds, None)),
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
-        nodes_to_exclude=float_tail(Node(n.name, n.input, n.output, n.op_type == "Conv") for n in graph.node),
+        nodes_to_exclude=float_tail(nodes, "Conv"),
     )

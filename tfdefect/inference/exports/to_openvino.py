@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +26,13 @@ def write_openvino(source: Source, precision: Precision, calibration: list[np.nd
 
 def _quantise(model: Any, calibration: list[np.ndarray]) -> Any:
     nncf = OPENVINO.require("nncf")
+    nncf.set_log_level(logging.ERROR)
     nodes = (
         Node(
             node.get_friendly_name(),
             [port.get_node().get_friendly_name() for port in node.input_values()],
             [node.get_friendly_name()],
-            node.get_type_name() == "Convolution",
+            node.get_type_name(),
         )
         for node in model.get_ordered_ops()
     )
@@ -39,5 +41,5 @@ def _quantise(model: Any, calibration: list[np.ndarray]) -> Any:
         nncf.Dataset([image[None] for image in calibration]),
         preset=nncf.QuantizationPreset.MIXED,
         subset_size=len(calibration),
-        ignored_scope=nncf.IgnoredScope(names=float_tail(nodes), validate=False),
+        ignored_scope=nncf.IgnoredScope(names=float_tail(nodes, "Convolution"), validate=False),
     )
