@@ -43,12 +43,12 @@ def replacing(path: Path) -> Iterator[Path]:
         try:
             yield partial
             for written in (*partial.rglob("*"), partial):
-                _flush(written)
+                flush(written)
             if path.is_dir():  # no rename can replace a folder, so the old one steps aside until the new one stands
                 _remove(previous)
                 path.replace(previous)
             partial.replace(path)
-            _flush(path.parent)
+            flush(path.parent)
             _remove(previous)
         finally:
             _remove(partial)
@@ -65,7 +65,8 @@ def remove_partial_files(folder: Path) -> None:
         _remove(partial)
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
+    """Make sure that a file's content, or a folder's list of names, is on the disk."""
     is_folder = path.is_dir()
     with suppress(*[OSError] * is_folder):  # not every system can flush a folder
         descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)

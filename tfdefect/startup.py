@@ -7,12 +7,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 
 
 def start_tensorflow() -> None:
     """Import TensorFlow. Set TF_CPP_MIN_LOG_LEVEL=0 to see everything that it has to say."""
     if "tensorflow" in sys.modules:
         return
+    if cache := os.environ.get("TFDEFECT_XLA_CACHE"):
+        from tfdefect.compile_cache import use_compile_cache
+
+        use_compile_cache(Path(cache))
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfdefect.config import Train
 from tfdefect.errors import UserError
+from tfdefect.files import NO_ROOM
 from tfdefect.inference.run_folder import RunFolder
 from tfdefect.training.cluster import RESTART_ALL, read_place
 
@@ -35,6 +36,8 @@ def explained(run: RunFolder, train: Train, replicas: int) -> Iterator[None]:
     except tf.errors.OpError as error:
         if quoted := _QUOTED_USER_ERROR.search(error.message):
             raise UserError(f"{quoted[1].rstrip('.')}. Put the file right. {how_to_continue(run)}") from None
+        if any(words in error.message for words in NO_ROOM):  # such as the compile cache's; its type is that below
+            raise UserError(f"{error.message.splitlines()[0]}. Make room there. {how_to_continue(run)}") from None
         if isinstance(error, tf.errors.ResourceExhaustedError) or _OUT_OF_MEMORY.search(error.message):
             raise UserError(_memory_advice(run, train, train.batch_size // replicas)) from None
         raise

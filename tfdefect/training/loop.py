@@ -54,7 +54,8 @@ class Loop:
         bar = tqdm(total=schedule.steps, initial=progress.step, unit="step", smoothing=0.05, disable=hidden)
         with bar, _stop_requests() as stop:
             self._history.write(progress.history)
-            self._close_epoch()  # the last process may have saved just before doing so
+            if self._close_epoch():  # the last process saved just before doing so
+                self._save()
             while progress.step < schedule.steps:
                 with self._saved_on_failure():
                     batch: Batch = next(batches)
@@ -97,12 +98,12 @@ class Loop:
             self._save()
             raise
 
-    def _close_epoch(self) -> None:
-        """Validate and record the epoch that has ended, unless that is done."""
+    def _close_epoch(self) -> bool:
+        """Validate and record the epoch that has ended, and say whether that was still to do."""
         progress, schedule = self.progress, self.schedule
         epoch = progress.step // schedule.steps_per_epoch
         if not self.team.place.is_chief or len(progress.history) == epoch:
-            return
+            return False
         scores: Scores = dict.fromkeys(("val_loss", "val_map50", "val_ap"))
         if schedule.validates(epoch):
             with self._saved_on_failure():
@@ -123,6 +124,7 @@ class Loop:
             figures = ", ".join(f"{name} {value:.3f}" for name, value in shown.items() if value is not None)
             figures += f"; {skipped} step(s) skipped as not finite" if skipped else ""
             log.info("Epoch %d of %d, %.0f s: %s", epoch, self.config.train.epochs, seconds, figures)
+        return True
 
     def _take_totals(self) -> tuple[Scores, int]:
         """The epoch's mean losses and its number of skipped steps. The sums start again."""

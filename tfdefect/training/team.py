@@ -75,6 +75,13 @@ class Team:
 def join_team() -> Team:
     """The team of TF_CONFIG, or of this process alone. TensorFlow can join only once, and before its first op."""
     place = read_place()
-    if place.workers > 1:
-        log.info("This is worker %d of 0 to %d. Waiting for the others.", place.worker, place.workers - 1)
-    return Team(place)
+    if place.workers == 1:
+        return Team(place)
+    log.info("This is worker %d of 0 to %d. Waiting for the others.", place.worker, place.workers - 1)
+    try:
+        return Team(place)
+    except (tf.errors.OpError, RuntimeError) as error:
+        raise UserError(
+            f"The workers of TF_CONFIG could not be joined: {str(error).splitlines()[0]}. Each needs its port free and "
+            "the others in reach, and must call train before any other use of TensorFlow."
+        ) from None

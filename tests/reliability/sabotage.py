@@ -1,0 +1,61 @@
+"""Signals that a training process sends to itself, at a chosen moment."""
+
+import os
+import signal
+import threading
+from dataclasses import dataclass
+
+from tfdefect import files
+from tfdefect.inference import saved_model
+from tfdefect.training import checkpoints, history, run_record, trainer
+from tfdefect.training.schedule import Schedule
+from tfdefect.training.step import TrainStep
+from tfdefect.training.validation import Validator
+
+# The function that is called at each kind of moment.
+MOMENTS = {
+    "set-up": (run_record, "RunRecord"),  # the settings are written, the record is not
+    "step": (TrainStep, "__call__"),
+    "half a checkpoint": (files, "flush"),
+    "pruning": (checkpoints, "list_checkpoints"),
+    "validation": (Validator, "detect"),
+    "history": (history.History, "_append_events"),
+    "export": (saved_model, "_check"),
+    "report": (trainer, "write_evaluation"),
+}
+
+
+@dataclass(frozen=True)
+class Sabotage:
+    moment: str
+    step: int = 0  # not before this many steps are behind
+    delay: float = 0.0  # seconds into the call; if it returns sooner, then at its end
+    signal: int = signal.SIGKILL
+
+    def __call__(self):
+        owner, name = MOMENTS[self.moment]
+        original, settings_at, begun = getattr(owner, name), Schedule.at, [0]
+
+        def watched(schedule, step):
+            begun.append(step)
+            return settings_at(schedule, step)
+
+        def sabotaged(*arguments, **keywords):
+            if begun[-1] < self.step:
+                return original(*arguments, **keywords)
+            if self.moment == "half a checkpoint":
+                if arguments[0].suffix != ".safetensors":
+                    return original(*arguments, **keywords)
+                os.truncate(arguments[0], arguments[0].stat().st_size // 2)
+            setattr(owner, name, original)
+            print(f"Sabotage: {self.moment} at step {begun[-1]}.", flush=True)
+            timer = threading.Timer(self.delay, os.kill, (os.getpid(), self.signal))
+            timer.start()
+            if not self.delay:
+                timer.join()
+            result = original(*arguments, **keywords)
+            timer.join()
+            return result
+
+        Schedule.at = watched
+        setattr(owner, name, sabotaged)
