@@ -21,21 +21,21 @@ SSD_BASELINE = _derive(SSD, "ssd-baseline", model={"fusion": False, "cbam": ()},
 CSTD = CstdConfig(
     preset="cstd", augment=Augment(flip=0.5, zoom=0.4, brightness=0.3, contrast=0.3, saturation=0.4, mosaic=0.5)
 )
-_TUNED = _derive(
+CSTD_PLUS = _derive(
     CSTD,
-    "tuned",
+    "cstd-plus",
     model={"size": None},
     loss={"confidence_target": "iou", "iou_epochs": 0},
-    train={"epochs": 100, "rate": 1e-3, "backbone_rate": 0.1, "average": 0.995},
-    augment={"flip_vertical": 0.5, "zoom": 0.5, "mosaic": 0.7, "focus": 0.75, "settle": 0.15},
+    train={"epochs": 100, "batch_size": 8, "rate": 1e-3, "backbone_rate": 0.1, "average": 0.995},
+    augment={"flip_vertical": 0.5, "transpose": 0.25, "zoom": 0.5, "mosaic": 0.7, "focus": 0.75, "settle": 0.15},
     tiles={"train": None},
 )
 CSTD_LITE = _derive(
-    _TUNED,
+    CSTD_PLUS,
     "cstd-lite",
     model={"backbone": "mobilenetv4", "neck_width": 32, "neck_depth": 2, "head_width": 48, "head_depth": 1},
     train={"epochs": 60, "batch_size": 4, "rate": 2e-3, "backbone_rate": 0.25},
-    augment={"zoom": 0.35, "transpose": 0.25},
+    augment={"zoom": 0.35},
 )
 DEMO = _derive(
     CSTD_LITE,
@@ -45,7 +45,7 @@ DEMO = _derive(
     augment={"flip_vertical": 0, "transpose": 0, "zoom": 0.2, "mosaic": 0.5},
 )
 
-PRESETS = {config.preset: config for config in (SSD, SSD_BASELINE, CSTD, CSTD_LITE, DEMO)}
+PRESETS = {config.preset: config for config in (SSD, SSD_BASELINE, CSTD, CSTD_PLUS, CSTD_LITE, DEMO)}
 
 
 def preset(name: str) -> Config:
