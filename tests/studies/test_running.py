@@ -65,7 +65,7 @@ def test_a_failed_run_is_reported_and_the_next_one_is_still_tried(tmp_path, capf
 
 def test_voc_pretraining_then_transfer_on_the_samples(tmp_path, shared_data, capfd):
     data = write_demo_scenes(tmp_path / "data", train=8, val=4, test=0)
-    voc = shared_data / "exports" / "roboflow-voc"
+    voc = shared_data / "exports" / "cplid-original"  # real photos, labelled in VOC XML
     options = {"settings": TINY, "epochs": 1, "only": ["from VOC2012"], "pretraining_data": voc}
     result = study("cstd-transfer", data, tmp_path / "out", **options)
     assert not result.failed and "New layers: classes_0, classes_1, classes_2." in capfd.readouterr().err

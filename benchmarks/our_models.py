@@ -1,0 +1,19 @@
+"""Opening our models for the benchmarks that run on the CPU."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tfdefect.inference.predictor import Predictor, load
+from tfdefect.inference.runtimes import is_saved_model
+
+
+def open_on_cpu(paths: Sequence[Path]) -> Iterator[tuple[str, Predictor]]:
+    """Each model under a name. A run comes twice: in TensorFlow, and in the runtime that `predict` finds fastest."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    for path in paths:
+        for fastest in (False, True) if is_saved_model(path) else (False,):
+            predictor = load(path, fastest=fastest)
+            yield f"{path.name}, {predictor.runtime.name}{' (fastest)' * fastest}", predictor

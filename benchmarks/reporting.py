@@ -1,0 +1,40 @@
+"""The arguments and the output that all benchmarks share."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import platform
+import re
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tabulate import tabulate
+
+
+def new_parser(description: str | None, name: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks", name), help="default: %(default)s")
+    return parser
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def report(out: Path, rows: Sequence[Mapping[str, object]], *notes: str) -> None:
+    """Print a Markdown table with its command and hardware, and keep it as `table.md` and `table.json`."""
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.is_file() else None
+    hardware = f"{cores()} cores of {named[1] if named else platform.processor()}"
+    command = shlex.join(["python", "-m", f"benchmarks.{Path(sys.argv[0]).stem}", *sys.argv[1:]])
+    table = tabulate(rows, "keys", "pipe", floatfmt=".2f", missingval="–")
+    text = "\n\n".join([table, f"`{command}`, on {hardware}.", *notes])
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "table.md").write_text(text + "\n", encoding="utf-8")
+    content = {"command": command, "hardware": hardware, "notes": notes, "rows": rows}
+    (out / "table.json").write_text(json.dumps(content, indent=1), encoding="utf-8")
+    print(text)
