@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from tests.prediction.painted import MODEL, dense, paint, predictor
-from tfdefect.inference.serving import serve_files, serve_pixels
+from tfdefect.inference.serving import Signatures
 
 PHOTOS = [
     paint((384, 256), (1, 370, 244, 378, 252, 0.8), (0, 20, 100, 360, 160, 0.9), (1, 88, 40, 100, 72, 0.4)),
@@ -24,20 +24,24 @@ def assert_same_as_the_host(served, photos):
         assert served["boxes"][index, kept].numpy() == pytest.approx(expected.boxes, abs=1e-3)
 
 
+@pytest.fixture(scope="module")
+def signatures():
+    return Signatures(tf.function(partial(dense, xp=tf.experimental.numpy), autograph=False), MODEL)
+
+
 def traced(serve, spec):
-    network = tf.function(partial(dense, xp=tf.experimental.numpy), autograph=False)
-    return tf.function(lambda images: serve(network, MODEL, images), input_signature=[spec], autograph=False)
+    return tf.function(serve, input_signature=[spec], autograph=False)
 
 
-def test_pixels_are_tiled_as_on_the_host():
+def test_pixels_are_tiled_as_on_the_host(signatures):
     photos = [PHOTOS[0], PHOTOS[3]]
-    served = traced(serve_pixels, tf.TensorSpec([None, None, None, 3], tf.uint8))(np.stack(photos))
+    served = traced(signatures.pixels, tf.TensorSpec([None, None, None, 3], tf.uint8))(np.stack(photos))
     assert served["num_detections"].numpy().tolist() == [3, 0]
     assert_same_as_the_host(served, photos)
 
 
-def test_files_of_mixed_sizes_are_tiled_as_on_the_host():
+def test_files_of_mixed_sizes_are_tiled_as_on_the_host(signatures):
     files = [cv2.imencode(".png", photo[..., ::-1])[1].tobytes() for photo in PHOTOS]
-    served = traced(serve_files, tf.TensorSpec([None], tf.string))(files)
+    served = traced(signatures.files, tf.TensorSpec([None], tf.string))(files)
     assert served["num_detections"].numpy().tolist() == [3, 1, 1, 0]
     assert_same_as_the_host(served, PHOTOS)

@@ -86,7 +86,8 @@ def _photo_indices(path: Path, results: Sequence[_Result], photos: Sequence[Phot
 
 
 def _labels(path: Path, results: Sequence[_Result], classes: Sequence[str], category_ids: Sequence[int]) -> list[int]:
-    known: dict[int | str, int] = {key: label for keys in (classes, category_ids) for label, key in enumerate(keys)}
+    known: dict[int | str, int] = {name: label for label, name in enumerate(classes)}
+    known.update((id, label) for label, id in enumerate(category_ids))
     keys = [result.category_name or result.category_id for result in results]
     for number, key in enumerate(keys, 1):
         if key not in known:

@@ -17,7 +17,7 @@ from tfdefect.inference.exports.agreement import require_agreement
 from tfdefect.inference.metadata import SAVED_MODEL_METADATA, Metadata
 from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.runtimes import tensorflow_runtime
-from tfdefect.inference.serving import serve_files, serve_pixels
+from tfdefect.inference.serving import Signatures
 from tfdefect.models.folding import fold_batch_norms
 from tfdefect.ops.letterbox import fitted_size, letterbox, resize
 from tfdefect.records import Detections
@@ -40,16 +40,13 @@ def write_saved_model(detector: Detector, metadata: Metadata, sample: np.ndarray
     dense = dense_function(folded)
     image, _ = letterbox(sample, metadata.size, metadata.stretch)
     require_agreement(tensorflow_runtime(detector.dense).run, tensorflow_runtime(dense).run, [image], "float32")
+    signatures = Signatures(dense, metadata)
     archive = keras.export.ExportArchive()
     archive.track(folded.network)
     archive.add_endpoint(
-        "serving_default",
-        lambda images: serve_pixels(dense, metadata, images),
-        [tf.TensorSpec([None, None, None, 3], tf.uint8, "images")],
+        "serving_default", signatures.pixels, [tf.TensorSpec([None, None, None, 3], tf.uint8, "images")]
     )
-    archive.add_endpoint(
-        "encoded", lambda images: serve_files(dense, metadata, images), [tf.TensorSpec([None], tf.string, "images")]
-    )
+    archive.add_endpoint("encoded", signatures.files, [tf.TensorSpec([None], tf.string, "images")])
     archive.add_endpoint("dense", dense)
     with replacing(path) as partial:
         archive.write_out(str(partial), verbose=False)

@@ -20,5 +20,11 @@ def select(
     found = Detections(np.clip(boxes[anchors], 0, np.tile(extent, 2)), flat[pairs], labels.astype(np.int32))
     found = found[(found.boxes[:, 2:] > found.boxes[:, :2]).all(axis=1)]
     corner_and_size = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]]).astype(np.float64)
-    kept = cv2.dnn.NMSBoxesBatched(corner_and_size, found.scores, found.labels, 0.0, nms_iou)
+    # No box affects a better one, so the best few settle the answer if enough of them survive; that is far quicker.
+    for count in (2 * most, 4 * most, CANDIDATES):
+        kept = cv2.dnn.NMSBoxesBatched(
+            corner_and_size[:count], found.scores[:count], found.labels[:count], 0.0, nms_iou
+        )
+        if len(kept) >= most or count >= len(found):
+            break
     return found[np.asarray(kept, int)[:most]]

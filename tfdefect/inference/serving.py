@@ -19,26 +19,50 @@ PAIR = tf.TensorSpec([2], tf.float32)
 TILE_BATCH = 8
 
 
-def serve_pixels(dense: Dense, model: Metadata, images: tf.Tensor) -> Served:
-    """Detections for uint8 [N,H,W,3] RGB photos of any size."""
-    sizes = tf.tile(_width_and_height(images)[None], [tf.shape(images)[0], 1])
-    return _add_tiles(dense, model, _detect_alike(dense, model, images), sizes, lambda index: images[index])
+class Signatures:
+    """Both signatures. They share the graphs for decoding and for tiles, which are slow to trace and to load."""
 
+    def __init__(self, dense: Dense, model: Metadata) -> None:
+        self._dense, self._model, self._tiler = dense, model, Tiler.for_model(model)
+        self._decode = tf.function(decode_upright, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
+        self._detect_tiled = tf.function(
+            lambda photo, whole: _detect_tiled(dense, model, self._tiler, photo, whole),
+            input_signature=[tf.TensorSpec([None, None, 3], tf.uint8), _signature(model.max_detections)],
+            autograph=False,
+        )
 
-def serve_files(dense: Dense, model: Metadata, images: tf.Tensor) -> Served:
-    """Detections for [N] JPEG or PNG files, which may differ in size."""
-    decode = tf.function(decode_upright, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
+    def pixels(self, images: tf.Tensor) -> Served:
+        """Detections for uint8 [N,H,W,3] RGB photos of any size."""
+        sizes = tf.tile(_width_and_height(images)[None], [tf.shape(images)[0], 1])
+        return self._add_tiles(_detect_alike(self._dense, self._model, images), sizes, lambda index: images[index])
 
-    def fit(file: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        photo = decode(file)[None]
-        inputs, extent = letterbox(photo, model.size, model.stretch)
-        return inputs[0], extent, _width_and_height(photo)
+    def files(self, images: tf.Tensor) -> Served:
+        """Detections for [N] JPEG or PNG files, which may differ in size."""
+        model = self._model
 
-    signature = tf.TensorSpec([*model.size, 3], tf.uint8), PAIR, PAIR
-    inputs, extents, sizes = tf.map_fn(fit, images, fn_output_signature=signature)
-    # A photo that needs tiles is decoded again, so that a request's large photos are never all in memory.
-    whole = _detect(dense, model, inputs, extents, sizes)
-    return _add_tiles(dense, model, whole, sizes, lambda index: decode(images[index]))
+        def fit(file: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+            photo = self._decode(file)[None]
+            inputs, extent = letterbox(photo, model.size, model.stretch)
+            return inputs[0], extent, _width_and_height(photo)
+
+        signature = tf.TensorSpec([*model.size, 3], tf.uint8), PAIR, PAIR
+        inputs, extents, sizes = tf.map_fn(fit, images, fn_output_signature=signature)
+        whole = _detect(self._dense, model, inputs, extents, sizes)
+        # A photo that needs tiles is decoded again, so that a request's large photos are never all in memory.
+        return self._add_tiles(whole, sizes, lambda index: self._decode(images[index]))
+
+    def _add_tiles(self, whole: Served, sizes: tf.Tensor, photo_at: Callable[[tf.Tensor], tf.Tensor]) -> Served:
+        """Merge the whole views' detections with those of tiles, for the photos that `predict` would tile."""
+
+        def look_closer(item: tuple[tf.Tensor, Served]) -> Served:
+            index, found = item
+            width, height = tf.unstack(tf.cast(sizes[index], tf.int32))
+            assert self._tiler.tile is not None
+            large = geometry.exceeds(height, width, self._tiler.tile, self._tiler.most_shrink)
+            return tf.cond(large, lambda: self._detect_tiled(photo_at(index), found), lambda: found)
+
+        photos, signature = (tf.range(tf.shape(sizes)[0]), whole), _signature(self._model.max_detections)
+        return tf.map_fn(look_closer, photos, parallel_iterations=1, fn_output_signature=signature)
 
 
 def _width_and_height(images: tf.Tensor) -> tf.Tensor:
@@ -62,23 +86,6 @@ def _detect(dense: Dense, model: Metadata, inputs: tf.Tensor, extents: tf.Tensor
     boxes, scores = dense(inputs)
     scores = tf.debugging.check_numerics(scores, "The model's scores")  # else the photo would pass as clean
     return tf.map_fn(finish, (boxes, scores, extents, sizes), fn_output_signature=_signature(most))
-
-
-def _add_tiles(
-    dense: Dense, model: Metadata, whole: Served, sizes: tf.Tensor, photo_at: Callable[[tf.Tensor], tf.Tensor]
-) -> Served:
-    """Merge the whole views' detections with those of tiles, for the photos that `predict` would tile."""
-    tiler = Tiler.for_model(model)
-
-    def look_closer(item: tuple[tf.Tensor, Served]) -> Served:
-        index, found = item
-        width, height = tf.unstack(tf.cast(sizes[index], tf.int32))
-        assert tiler.tile is not None
-        large = geometry.exceeds(height, width, tiler.tile, tiler.most_shrink)
-        return tf.cond(large, lambda: _detect_tiled(dense, model, tiler, photo_at(index), found), lambda: found)
-
-    photos = tf.range(tf.shape(sizes)[0]), whole
-    return tf.map_fn(look_closer, photos, parallel_iterations=1, fn_output_signature=_signature(model.max_detections))
 
 
 def _detect_tiled(dense: Dense, model: Metadata, tiler: Tiler, photo: tf.Tensor, whole: Served) -> Served:
