@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
 from tfdefect.api.study import plan_study
 from tfdefect.cli.train import _setting
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--folds", type=int, metavar="K", help="cross-validate; 0 uses the data's own split")
     add("--split", choices=("val", "test"), help="the split to score (default: val)")
     add("--epochs", type=int, metavar="N", help="of every run")
-    many = {"nargs": "+", "action": "extend", "default": []}
+    many: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     add("--set", type=_setting, metavar="KEY=VALUE", help="for every variant that does not set it itself", **many)
     add("--only", metavar="VARIANT", help="leave the other variants out", **many)
     add("--results", type=_named_file, metavar="NAME=FILE", help="another detector's COCO results, as a row", **many)

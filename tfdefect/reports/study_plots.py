@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tfdefect.reports.drawing import class_colour
+from tfdefect.reports.drawing import PALETTE, class_colour
 from tfdefect.reports.page import plot_text
 from tfdefect.reports.study_rows import HEADLINE, Comparison, Row
 
@@ -36,8 +36,9 @@ def latency_plot(rows: Sequence[Row], column: str = HEADLINE) -> Figure:
     figure, axes = _axes("Accuracy against latency", "ms a photo", column)
     for index, row in enumerate(rows):
         if "ms" in row.cost and (mean := row.mean(column)) is not None:
-            style = {"fmt": "o", "color": class_colour(index), "label": plot_text(row.name)}
-            axes.errorbar(row.cost["ms"], mean, row.spread(column), capsize=3, **style)
+            shape = "os^D"[index // len(PALETTE) % 4]  # where the colours repeat
+            colour, name = class_colour(index), plot_text(row.name)
+            axes.errorbar(row.cost["ms"], mean, row.spread(column), fmt=shape, color=colour, label=name, capsize=3)
     axes.update_datalim([(0, 0)], updatey=False)
     axes.autoscale_view()
     axes.set_xlim(left=0)
@@ -50,7 +51,7 @@ def _accuracy(rows: Sequence[Row]) -> Figure:
     figure.set_figheight(max(figure.get_figheight(), 1.2 + 0.25 * len(rows)))
     for index, row in enumerate(rows):
         if values := row.values(HEADLINE):
-            axes.errorbar(row.mean(HEADLINE), index, None, row.spread(HEADLINE), "o", color=class_colour(index))
+            axes.errorbar(statistics.fmean(values), index, None, row.spread(HEADLINE), "o", color=class_colour(index))
             axes.plot(values, [index] * len(values), "|", color=class_colour(index), markersize=11)
     if published := [(row.paper[HEADLINE], index) for index, row in enumerate(rows) if HEADLINE in row.paper]:
         axes.plot(*zip(*published, strict=True), "kx", label="paper, on its own photos")
