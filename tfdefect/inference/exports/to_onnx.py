@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,6 +19,7 @@ OPSET = 17
 
 def write_onnx(source: Source, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
     onnx, tf2onnx = ONNX.require("onnx"), ONNX.require("tf2onnx")
+    os.environ["TF2ONNX_CATCH_ERRORS"] = "false"  # or it copies all the weights before each of its many passes
     model, _ = tf2onnx.convert.from_function(source.function, source.function.input_signature, opset=OPSET)
     onnx.helper.set_model_props(model, {METADATA_KEY: source.metadata.model_dump_json()})
     if precision == "float16":
