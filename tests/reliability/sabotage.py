@@ -6,7 +6,6 @@ import threading
 from dataclasses import dataclass
 
 from tfdefect import files
-from tfdefect.inference import saved_model
 from tfdefect.training import checkpoints, history, run_record, trainer
 from tfdefect.training.schedule import Schedule
 from tfdefect.training.step import TrainStep
@@ -20,9 +19,10 @@ MOMENTS = {
     "pruning": (checkpoints, "list_checkpoints"),
     "validation": (Validator, "detect"),
     "history": (history.History, "_append_events"),
-    "export": (saved_model, "_check"),
+    "export": (files, "flush"),
     "report": (trainer, "write_evaluation"),
 }
+TORN = {"half a checkpoint": "*.safetensors", "export": "saved_model.pb"}  # the file that is left half written
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Sabotage:
         def sabotaged(*arguments, **keywords):
             if begun[-1] < self.step:
                 return original(*arguments, **keywords)
-            if self.moment == "half a checkpoint":
-                if arguments[0].suffix != ".safetensors":
+            if self.moment in TORN:
+                if not arguments[0].match(TORN[self.moment]):
                     return original(*arguments, **keywords)
                 os.truncate(arguments[0], arguments[0].stat().st_size // 2)
             setattr(owner, name, original)

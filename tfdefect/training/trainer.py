@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import logging
+import shutil
+import tempfile
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import keras
 
@@ -16,7 +19,7 @@ from tfdefect.inference.run_folder import RunFolder
 from tfdefect.inference.saved_model import write_saved_model
 from tfdefect.pipeline.views import Views
 from tfdefect.records import Dataset
-from tfdefect.reports.evaluation_page import write_evaluation
+from tfdefect.reports.evaluation_page import METRICS_FILE, REPORT_FILE, write_evaluation
 from tfdefect.training.checkpoints import Progress, list_checkpoints, restore_checkpoint
 from tfdefect.training.devices import Devices, choose_devices, precision_scope
 from tfdefect.training.faults import explained
@@ -140,6 +143,9 @@ def finish_run(
         photos, detections, dataset.classes, thresholds=thresholds, defect_classes=metadata.defect_classes, notes=notes
     )
     title = f"{config.preset} on the {scored} split"
-    with writing(run.path):
-        write_evaluation(run.path, evaluation, history=run.read_history(), title=title)
+    with writing(run.path), tempfile.TemporaryDirectory() as drafts:
+        write_evaluation(drafts, evaluation, history=run.read_history(), title=title)
+        for name in (REPORT_FILE, METRICS_FILE):  # whole or not at all, and last the one that marks a finished run
+            with replacing(run.path / name) as partial:
+                shutil.copyfile(Path(drafts, name), partial)
     return evaluation
