@@ -75,7 +75,9 @@ def _opened(path: Path) -> Iterator[cv2.VideoCapture]:
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from error
     with file:
+        level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # its warning blames the backend
         video = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])
+        cv2.utils.logging.setLogLevel(level)
         try:
             if not video.isOpened():
                 raise UserError(f"{path}: not a readable video")
