@@ -18,7 +18,7 @@ def select(
     pairs = pairs[np.argsort(-flat[pairs], kind="stable")[:CANDIDATES]]
     anchors, labels = np.divmod(pairs, scores.shape[1])
     found = Detections(np.clip(boxes[anchors], 0, np.tile(extent, 2)), flat[pairs], labels.astype(np.int32))
-    found = found[(found.boxes[:, 2:] > found.boxes[:, :2]).all(axis=1)]
+    found = found[np.all(found.boxes[:, 2:] > found.boxes[:, :2], axis=1)]
     corner_and_size = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]]).astype(np.float64)
     # No box affects a better one, so the best few settle the answer if enough of them survive; that is far quicker.
     for count in (2 * most, 4 * most, CANDIDATES):
