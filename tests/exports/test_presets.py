@@ -9,19 +9,23 @@ import tensorflow as tf
 import tfdefect
 from tests.exports import bare_serving
 from tests.exports.squares import FORMATS
-from tests.exports.untrained import noise_photo, write_untrained
+from tests.exports.untrained import noise_photo, small_config, write_untrained
 from tests.references.environments import needs, run_reference
+from tfdefect.inference.exports.source import Source
+from tfdefect.inference.exports.writing import exporting, synthetic_images
 from tfdefect.presets import PRESETS
 
 TF215 = "TFDEFECT_TF215_PYTHON"
+# Presets that differ only in how they train give the same graph.
+NETWORKS = list({small_config(name).model: name for name in PRESETS}.values())
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module", params=PRESETS)
+@pytest.fixture(scope="module", params=NETWORKS)
 def saved_model(request, tmp_path_factory):
     path = tmp_path_factory.mktemp(request.param) / "saved_model"
-    yield path, write_untrained(request.param, path)
+    yield path, write_untrained(small_config(request.param), path)
     shutil.rmtree(path)
 
 
@@ -32,6 +36,19 @@ def test_preset_exports(tmp_path, saved_model, format):
     assert max(result.deviation) < 1e-4
     assert tfdefect.load(result).metadata == metadata
     shutil.rmtree(result)
+
+
+@pytest.fixture(scope="module", params=["anchors", "distribution"])
+def small_source(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp(request.param) / "saved_model"
+    write_untrained(small_config("demo").with_settings({"model.boxes": request.param}), path)
+    return Source(path)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_int8_keeps_both_forms_of_box(tmp_path, small_source, format):
+    with exporting(small_source, format, "int8", synthetic_images(small_source), tmp_path / "export") as written:
+        assert max(written.deviation) < 0.02
 
 
 @needs(TF215)

@@ -14,12 +14,16 @@ def noise_photo(size, seed=0):
     return np.random.default_rng(seed).integers(0, 256, (*size, 3), np.uint8)
 
 
-def write_untrained(name, path):
-    """Writes the preset `name` at a small input size, and returns its metadata."""
+def small_config(name):
+    """The preset at a small input size."""
+    size = (300, 300) if name.startswith("ssd") else (64, 96)
+    return preset(name).with_settings({"model.pretrained": False, "model.size": size})
+
+
+def write_untrained(config, path):
+    """Writes the SavedModel, and returns its metadata."""
     keras.utils.set_random_seed(0)
-    is_ssd = name.startswith("ssd")
-    size = (300, 300) if is_ssd else (64, 96)
-    config = preset(name).with_settings({"model.pretrained": False, "model.size": size})
+    is_ssd, size = config.family == "ssd", config.model.size
     detector = build_detector(config, len(CLASSES))
     random = np.random.default_rng(0)
     # Fresh batch norms are the identity, which would hide a wrong folding, and fresh heads give near-equal scores.
@@ -33,7 +37,7 @@ def write_untrained(name, path):
             fan_in = np.prod(weight.shape[: 2 if depthwise else -1])
             weight.assign(random.standard_normal(weight.shape, np.float32) * np.sqrt(1.3 / fan_in))
     metadata = Metadata(
-        preset=name,
+        preset=config.preset,
         classes=(*CLASSES[:-1], 'döner "<&>"'),
         category_ids=(1, 2, 3, 7),
         defect_classes=CLASSES[1:-1],

@@ -36,6 +36,7 @@ def decode_distances(logits: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
     """[B,A,4] boxes from [B,A,4·bins] logits: each side lies at the mean of its distribution."""
     shares = tf.nn.softmax(tf.reshape(logits, [-1, DISTANCE_BINS]))
     bins = tf.range(FIRST_BIN, FIRST_BIN + DISTANCE_BINS, dtype=tf.float32)
-    distances = tf.reshape(tf.reduce_sum(shares * bins, axis=-1), [-1, cells.shape[0], 4]) * sizes(cells)[..., :1]
-    top_left = centres(cells) - distances[..., :2]
-    return tf.concat([top_left, tf.maximum(centres(cells) + distances[..., 2:], top_left)], axis=-1)
+    distances = tf.reshape(tf.reduce_sum(shares * bins, axis=-1), [-1, cells.shape[0], 4])
+    # Signs instead of a subtraction, with which OpenVINO's INT8 optimiser negates all four sides.
+    corners = tf.tile(centres(cells), [1, 2]) + distances * (sizes(cells)[..., :1] * [-1, -1, 1, 1])
+    return tf.concat([corners[..., :2], tf.maximum(corners[..., 2:], corners[..., :2])], axis=-1)

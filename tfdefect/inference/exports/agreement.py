@@ -13,7 +13,7 @@ from tfdefect.inference.runtimes import Dense
 
 COMPARED = 100  # best (anchor, class) pairs of an image
 # Several times the rounding that each precision brings; a wrong operation gives far more.
-TOLERANCES: dict[Precision, float] = {"float32": 0.001, "float16": 0.05, "int8": 0.5}
+TOLERANCES: dict[Precision, float] = {"float32": 0.001, "float16": 0.05, "int8": 0.3}
 
 
 class Deviation(NamedTuple):
