@@ -40,7 +40,8 @@ def choose_devices(config: Config) -> Devices:
     team, gpus = join_team(), tf.config.get_visible_devices("GPU")
     if not tf.config.list_physical_devices("GPU") and (advice := unused_card_advice()):
         log.warning(advice)
-    precision, kind = config.machine.precision, "GPU" if gpus else "CPU"
+    kind = "GPU" if gpus else "CPU"
+    precision: str = config.machine.precision
     if precision == "auto":
         precision = _gpu_precision(gpus) if gpus else _cpu_precision(config)
     strategy = _local_strategy(config.train, kind) if team.alone else team.strategy

@@ -57,7 +57,8 @@ class Validator:
 
     def __call__(self, epoch: int) -> dict[str, float | None]:
         """`val_loss`, `val_map50` and `val_ap`, under the assigner of `epoch`."""
-        loss, positives = sum(self._loss_and_positives(batch, tf.constant(epoch)).numpy() for batch in self._batches)
+        pairs = [self._loss_and_positives(batch, tf.constant(epoch)) for batch in self._batches]
+        loss, positives = tf.add_n(pairs).numpy()
         if not math.isfinite(loss):
             raise UserError(f"Training has diverged: the validation loss is not finite. {DIVERGENCE_ADVICE}")
         scores = quick_score(self.photos, self.detect(self.photos), self.predictor.metadata.classes)
