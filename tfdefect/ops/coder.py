@@ -21,8 +21,9 @@ def encode_deltas(boxes: tf.Tensor, anchors: tf.Tensor) -> tf.Tensor:
 
 def decode_deltas(deltas: tf.Tensor, anchors: tf.Tensor) -> tf.Tensor:
     """The inverse of `encode_deltas`."""
-    centre = centres(anchors) + deltas[..., :2] * sizes(anchors)
-    half = tf.exp(tf.minimum(deltas[..., 2:], MAX_LOG_GROWTH)) * (sizes(anchors) / 2)
+    offsets, growth = tf.split(deltas, 2, axis=-1)  # OpenVINO's INT8 optimiser fails on `[..., :2]` after a product
+    centre = centres(anchors) + offsets * sizes(anchors)
+    half = tf.exp(tf.minimum(growth, MAX_LOG_GROWTH)) * (sizes(anchors) / 2)
     return tf.concat([centre - half, centre + half], axis=-1)
 
 
@@ -37,6 +38,6 @@ def decode_distances(logits: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
     shares = tf.nn.softmax(tf.reshape(logits, [-1, DISTANCE_BINS]))
     bins = tf.range(FIRST_BIN, FIRST_BIN + DISTANCE_BINS, dtype=tf.float32)
     distances = tf.reshape(tf.reduce_sum(shares * bins, axis=-1), [-1, cells.shape[0], 4])
-    # Signs instead of a subtraction, with which OpenVINO's INT8 optimiser negates all four sides.
+    # Signs instead of a subtraction, which OpenVINO's INT8 optimiser turns into empty boxes.
     corners = tf.tile(centres(cells), [1, 2]) + distances * (sizes(cells)[..., :1] * [-1, -1, 1, 1])
     return tf.concat([corners[..., :2], tf.maximum(corners[..., 2:], corners[..., :2])], axis=-1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -61,6 +62,8 @@ def synthetic_images(source: Source) -> list[np.ndarray]:
 
 @contextmanager
 def _converting(source: Source, title: str) -> Iterator[None]:
+    # A converter that finds no root log handler adds one, which would print all our later messages twice.
+    logging.root.addHandler(placeholder := logging.NullHandler())
     try:
         with muted():
             yield
@@ -68,3 +71,5 @@ def _converting(source: Source, title: str) -> Iterator[None]:
         raise
     except Exception as error:  # each converter has error classes of its own, with no common base
         raise UserError(f"{source.path} could not be converted for {title}: {str(error)[:1000]}") from error
+    finally:
+        logging.root.removeHandler(placeholder)
