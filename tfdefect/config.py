@@ -44,7 +44,6 @@ class CstdModel(Model):
     head: Literal["attention", "plain", "coupled"] = "attention"
     head_width: Annotated[int, Field(ge=16)] = 128
     head_depth: Count = 2  # 3×3 convolutions in a branch
-    boxes: Literal["anchors", "distribution"] = "anchors"
     # nine (width, height) pairs in input pixels; null fits them to the training boxes
     anchors: Annotated[tuple[tuple[Positive, Positive], ...], Field(min_length=9, max_length=9)] | None = None
 
@@ -71,8 +70,7 @@ class CstdLoss(Settings):
     beta: float = 4.0
     class_cost: bool = True  # false: plain focal loss
     confidence_cost: bool = True  # false: plain binary cross-entropy
-    # The next two apply to `model.boxes=anchors`; distributions are assigned and scored by task alignment.
-    confidence_target: Literal["binary", "iou"] = "binary"
+    confidence_target: Literal["binary", "iou"] = "binary"  # iou: the predicted box's overlap with its label
     iou_epochs: Annotated[int, Field(ge=0)] = 5  # epochs of plain IoU matching before ATSS
 
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tests.core.builders import random_boxes
 from tfdefect.ops.anchors import CSTD_PAPER_SHAPES, anchor_boxes, cstd_levels
-from tfdefect.ops.assigners import assign_atss, assign_by_iou, assign_task_aligned
+from tfdefect.ops.assigners import assign_atss, assign_by_iou
 from tfdefect.ops.boxes import centres, iou
 
 LEVELS = cstd_levels((128, 160), CSTD_PAPER_SHAPES)
@@ -48,13 +48,3 @@ def test_iou_matching_worked_example():
     boxes = tf.constant([[[0.0, 0, 10, 10], [60, 60, 62, 62], [0, 90, 5, 95]]])
     matched = assign_by_iou(boxes, tf.constant([[True, True, False]]), anchors)
     assert matched.numpy().tolist() == [[0, 0, -1, 1, -1]]
-
-
-def test_task_alignment_worked_example():
-    cells = tf.constant([[0.0, 0, 8, 8], [8, 0, 16, 8], [16, 0, 24, 8], [40, 0, 48, 8]])
-    box = [0.0, 0, 24, 10]
-    predicted = tf.constant([[[0.0, 0, 24, 8], [0, 0, 24, 8], [0, 0, 24, 4], box]])
-    scores = tf.constant([[[0.64, 0.16, 0.64, 1.0]]])
-    matched, quality = assign_task_aligned(tf.constant([[box]]), tf.constant([[True]]), cells, predicted, scores)
-    assert matched.numpy().tolist() == [[0, 0, 0, -1]]
-    np.testing.assert_allclose(quality[0], [0.8, 0.8 * 0.5, 0.8 * 0.5**6, 0], rtol=1e-3)

@@ -40,14 +40,6 @@ def test_deltas_worked_example_and_round_trip():
     assert np.isfinite(coder.decode_deltas(tf.fill([4], 1e4), anchor)).all()
 
 
-def test_distances_round_trip_for_a_box_that_misses_the_cell_centre():
-    cells, wanted = tf.constant([[8.0, 8, 16, 16]]), tf.constant([[[13.0, 2, 15, 40]]])
-    bins = coder.encode_distances(wanted, cells).numpy()
-    np.testing.assert_allclose(bins[0, 0], [0.875, 2.25, 1.375, 4.5])
-    shares = np.maximum(1e-12, 1 - np.abs(bins[..., None] - np.arange(coder.DISTANCE_BINS))).astype(np.float32)
-    np.testing.assert_allclose(coder.decode_distances(np.log(shares).reshape(1, 1, -1), cells), wanted, atol=1e-4)
-
-
 def test_ssd_has_the_papers_8732_anchors():
     levels = anchors.ssd_levels((21, 45, 99, 153, 207, 261, 315))
     assert [len(level.shapes) for level in levels] == [4, 6, 6, 6, 4, 4]

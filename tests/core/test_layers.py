@@ -6,6 +6,7 @@ from scipy.signal import correlate2d
 from scipy.special import expit
 
 from tfdefect.layers.attention import ChannelGate, SpatialGate
+from tfdefect.layers.depthwise import DepthwiseConv
 from tfdefect.layers.norm import BatchNorm, L2Norm
 from tfdefect.layers.resize import BilinearResize
 
@@ -52,9 +53,17 @@ def test_batch_norm_does_not_remember_a_non_finite_batch():
     assert (layer.moving_mean.numpy() == 0).all() and (layer.moving_variance.numpy() == 1).all()
 
 
+@pytest.mark.parametrize(("side", "stride", "padding"), [(5, 1, "same"), (3, 2, "valid")])
+def test_depthwise_convolution_is_the_same_under_xla(side, stride, padding):
+    layer = DepthwiseConv(side, stride, padding, use_bias=False)
+    expected, compiled = layer(MAPS), tf.function(layer, jit_compile=True)
+    np.testing.assert_allclose(compiled(MAPS), expected, atol=1e-5)
+    assert "convolution(" not in compiled.experimental_get_compiler_ir(MAPS)()
+
+
 def test_layers_reload(tmp_path):
     images = keras.Input(MAPS.shape[1:])
-    layers = ChannelGate(8, True), SpatialGate(), L2Norm(3), BatchNorm(epsilon=0.5), BilinearResize(5)
+    layers = ChannelGate(8, True), SpatialGate(), L2Norm(3), BatchNorm(epsilon=0.5), BilinearResize(5), DepthwiseConv(3)
     model = keras.Model(images, [layer(images) for layer in layers])
     model.save(tmp_path / "model.keras")
     for found, expected in zip(keras.saving.load_model(tmp_path / "model.keras")(MAPS), model(MAPS), strict=True):

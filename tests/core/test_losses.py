@@ -46,12 +46,6 @@ CASES = {
     "negatives alone": (losses.HardNegativeLoss(ratio=1), [[[1, 0], [1, 0]]], [[[0, 0], [0, LOG_3]]], math.log(4)),
     "smooth l1": (losses.SmoothL1Loss(), [[0, 0, 0, 0]], [[0.5, -2, 0, 1]], 0.125 + 1.5 + 0.5),
     "ciou": (losses.CIoULoss(), [[0, 0, 2, 2]], [[1, 1, 3, 3]], 1 - 1 / 7 + 2 / 18),
-    "distribution": (
-        losses.DistributionLoss(),
-        [[0.25] * 4],
-        [[LOG_3, 0] * 4],
-        -0.75 * math.log(0.75) - 0.25 * math.log(0.25),
-    ),
 }
 
 

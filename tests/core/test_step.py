@@ -58,7 +58,7 @@ def test_ssd_has_the_papers_maps_and_first_loss():
 
 
 def test_cstd_first_loss_and_ignored_regions():
-    detector = small_step("demo", {"model.boxes": "anchors", "loss.confidence_target": "binary"}).detector
+    detector = small_step("demo", {"loss.confidence_target": "binary"}).detector
     count = len(detector.anchors)
     outputs = {
         "boxes": tf.zeros((1, count, 4)),
@@ -74,7 +74,7 @@ def test_cstd_first_loss_and_ignored_regions():
 
 
 def test_the_whole_step_compiles_once_with_xla_and_empty_batches_teach_background():
-    step = small_step("demo", {"machine.xla": True, "model.boxes": "anchors", "loss.iou_epochs": 2, "train.epochs": 10})
+    step = small_step("demo", {"machine.xla": True, "loss.iou_epochs": 2, "train.epochs": 10})
     schedule, batch = Schedule(step.config, photos=4), two_object_batch((64, 64), valid=False)
     losses = [float(step(batch, schedule.at(number))) for number in range(schedule.steps)]
     assert np.isfinite(losses).all() and 0 < losses[-1] < 0.8 * losses[0]

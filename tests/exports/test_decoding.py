@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tfdefect.inference.exports.to_openvino import _quantise
 from tfdefect.inference.formats import OPENVINO
-from tfdefect.ops.coder import DISTANCE_BINS, decode_deltas, decode_distances
+from tfdefect.ops.coder import decode_deltas
 
 CELLS = np.float32([[x, y, x + 8, y + 8] for y in range(0, 32, 8) for x in range(0, 32, 8)])
 
@@ -17,9 +17,9 @@ CELLS = np.float32([[x, y, x + 8, y + 8] for y in range(0, 32, 8) for x in range
     ("decode", "width"),
     [
         (lambda deltas, cells: decode_deltas(deltas * (0.1, 0.1, 0.2, 0.2), cells), 4),
-        (decode_distances, 4 * DISTANCE_BINS),
+        (decode_deltas, 4),
     ],
-    ids=["SSD deltas", "distances"],
+    ids=["SSD deltas", "CSTD deltas"],
 )
 def test_boxes_survive_openvinos_int8_optimiser(decode, width):
     random = np.random.default_rng(0)

@@ -38,15 +38,15 @@ def test_preset_exports(tmp_path, saved_model, format):
     shutil.rmtree(result)
 
 
-@pytest.fixture(scope="module", params=["anchors", "distribution"])
-def small_source(request, tmp_path_factory):
-    path = tmp_path_factory.mktemp(request.param) / "saved_model"
-    write_untrained(small_config("demo").with_settings({"model.boxes": request.param}), path)
+@pytest.fixture(scope="module")
+def small_source(tmp_path_factory):
+    path = tmp_path_factory.mktemp("small") / "saved_model"
+    write_untrained(small_config("demo"), path)
     return Source(path)
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_int8_keeps_both_forms_of_box(tmp_path, small_source, format):
+def test_int8_keeps_the_boxes(tmp_path, small_source, format):
     with exporting(small_source, format, "int8", synthetic_images(small_source), tmp_path / "export") as written:
         assert max(written.deviation) < 0.02
 

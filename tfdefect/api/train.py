@@ -101,6 +101,7 @@ class _Request:
         # Imported here so that a mistyped setting is refused at once.
         from tfdefect.datasets.demo import write_demo_scenes
         from tfdefect.datasets.prepare import describe_splits, prepare_for_training
+        from tfdefect.datasets.statistics import check_fit, measure_fit
         from tfdefect.training.fitting import fit_to_data
 
         config, paths = self.config(followed), self.data or (followed.data if followed else ())
@@ -116,7 +117,9 @@ class _Request:
         split = config.data.model_dump()
         dataset = prepare_for_training(list(paths) or scenes, seed=split.pop("split_seed"), **split)
         sources = tuple(str(Path(path).resolve()) if Path(path).exists() else path for path in paths)
-        return Plan(fit_to_data(config, dataset), describe_splits(dataset), sources), dataset
+        config = fit_to_data(config, dataset)
+        check_fit(measure_fit(dataset.splits["train"], config), dataset.classes).raise_or_log()
+        return Plan(config, describe_splits(dataset), sources), dataset
 
 
 def _lead(request: _Request, out: str | Path | None, resume: bool) -> Run:

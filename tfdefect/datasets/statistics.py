@@ -25,17 +25,15 @@ class Fit:
     labels: np.ndarray  # [N]
     photo_sizes: np.ndarray  # [N,2] width and height in the photo
     input_sizes: np.ndarray  # [N,2] the same in the input
-    anchors: np.ndarray | None  # [S,2] shapes in input pixels; None for a model without anchors
+    anchors: np.ndarray  # [S,2] shapes in input pixels
 
     @property
     def too_small(self) -> np.ndarray:
         return self.input_sizes.min(axis=1) < SMALLEST_LEARNABLE
 
     @property
-    def covered(self) -> np.ndarray | None:
+    def covered(self) -> np.ndarray:
         """[N] whether some anchor, centred on the box, overlaps it enough."""
-        if self.anchors is None:
-            return None
         shared = np.minimum(self.input_sizes[:, None], self.anchors).prod(axis=2)
         union = self.input_sizes.prod(axis=1)[:, None] + self.anchors.prod(axis=1) - shared
         return (shared / union).max(axis=1) >= COVERED
@@ -52,6 +50,21 @@ def target_labels(photos: Sequence[Photo]) -> np.ndarray:
     return np.concatenate([np.zeros(0, np.int32), *(p.annotations.labels[~p.annotations.ignore] for p in photos)])
 
 
+def target_sizes(photos: Sequence[Photo], scales: np.ndarray | None = None) -> np.ndarray:
+    """[N,2] the width and height of the same boxes, each times its photo's row of [P,2] `scales`."""
+    corners = [photo.annotations.boxes[~photo.annotations.ignore] for photo in photos]
+    boxes = np.concatenate(corners)
+    sizes = boxes[:, 2:] - boxes[:, :2]
+    return sizes if scales is None else sizes * np.repeat(scales, [len(own) for own in corners], axis=0)
+
+
+def whole_scales(config: Config, photos: Sequence[Photo]) -> np.ndarray:
+    """[P,2] input pixels per photo pixel, in x and y, when each photo is seen whole."""
+    assert config.model.size is not None
+    shapes, stretch = [(photo.height, photo.width) for photo in photos], isinstance(config.model, SsdModel)
+    return np.array([box_scale(shape, fitted_size(shape, config.model.size, stretch))[:2] for shape in shapes])
+
+
 def class_counts(photos: Sequence[Photo], class_count: int) -> np.ndarray:
     """[K] boxes a class, ignored ones apart."""
     return np.bincount(target_labels(photos), minlength=class_count)
@@ -61,22 +74,14 @@ def measure_fit(photos: Sequence[Photo], config: Config) -> Fit:
     """`config` has been fitted to the data, so its input size, tiling and anchors are decided."""
     model = config.model
     assert model.size is not None
-    corners, scales = [], []
-    for photo in photos:
-        shape = photo.height, photo.width
-        corners.append(photo.annotations.boxes[~photo.annotations.ignore])
-        scales.append(box_scale(shape, fitted_size(shape, model.size, isinstance(model, SsdModel)))[:2])
-    boxes = np.concatenate(corners)
-    sizes = boxes[:, 2:] - boxes[:, :2]
-    seen = sizes * np.repeat(scales, [len(own) for own in corners], axis=0)
+    sizes, seen = target_sizes(photos), target_sizes(photos, whole_scales(config, photos))
     if config.tiles.train:  # a box that fits in a tile is seen at the tiles' scale
         tiled = sizes * config.tiles.scale
         seen = np.where((tiled <= model.size[::-1]).all(axis=1, keepdims=True), np.maximum(tiled, seen), seen)
-    anchors: np.ndarray | None
     if isinstance(model, SsdModel):
         anchors = np.concatenate([level.shapes for level in ssd_levels(model.anchor_sizes)])
     else:
-        anchors = np.array(model.anchors) if model.boxes == "anchors" else None
+        anchors = np.array(model.anchors)
     return Fit(config, target_labels(photos), sizes, seen, anchors)
 
 
@@ -117,6 +122,5 @@ def class_table(dataset: Dataset, fit: Fit | None) -> list[list[str]]:
                 "{:.0f}×{:.0f}".format(*np.median(sizes[own], axis=0)) if own.any() else "–" for own in members
             ]
         for heading, marks in ((f"under {SMALLEST_LEARNABLE} px", fit.too_small), ("anchor coverage", fit.covered)):
-            if marks is not None:
-                columns[heading] = [f"{marks[own].mean():.1%}" if own.any() else "–" for own in members]
+            columns[heading] = [f"{marks[own].mean():.1%}" if own.any() else "–" for own in members]
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]

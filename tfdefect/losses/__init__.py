@@ -1,6 +1,6 @@
 """Keras loss classes. Each gives one value an anchor and, by default, sums them: divide by the positives."""
 
-from tfdefect.losses.box import CIoULoss, DistributionLoss, SmoothL1Loss
+from tfdefect.losses.box import CIoULoss, SmoothL1Loss
 from tfdefect.losses.classification import HardNegativeLoss, SoftmaxFocalLoss
 from tfdefect.losses.cost_sensitive import CostSensitiveConfidenceLoss, CostSensitiveFocalLoss, cost_factor
 
@@ -8,7 +8,6 @@ __all__ = [
     "CIoULoss",
     "CostSensitiveConfidenceLoss",
     "CostSensitiveFocalLoss",
-    "DistributionLoss",
     "HardNegativeLoss",
     "SmoothL1Loss",
     "SoftmaxFocalLoss",

@@ -24,17 +24,3 @@ class SmoothL1Loss(SummedLoss):
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
         error = tf.abs(y_true - y_pred)
         return tf.reduce_sum(tf.where(error < 1, 0.5 * tf.square(error), error - 0.5), axis=-1)
-
-
-@keras.saving.register_keras_serializable("tfdefect")
-class DistributionLoss(SummedLoss):
-    """Distribution focal loss (Li et al. 2020), averaged over a box's sides.
-
-    `y_true` is [...,4] fractional bin numbers, each shared between its two bins; `y_pred` is [...,4·bins] logits.
-    """
-
-    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
-        bins = y_pred.shape[-1] // 4
-        shares = tf.nn.relu(1 - tf.abs(tf.reshape(y_true, [-1, 1]) - tf.range(bins, dtype=y_true.dtype)))
-        entropy = tf.nn.softmax_cross_entropy_with_logits(shares, tf.reshape(y_pred, [-1, bins]))
-        return tf.reduce_mean(tf.reshape(entropy, tf.shape(y_true)), axis=-1)

@@ -12,14 +12,14 @@ from tfdefect.layers.attention import attend
 from tfdefect.models.backbones import build_backbone
 from tfdefect.models.ends import image_input, predict_per_anchor
 from tfdefect.models.neck import cbs, pan_neck
-from tfdefect.ops.coder import DISTANCE_BINS
 
+ANCHORS_PER_CELL = 3
 CONFIDENCE_PRIOR = 0.01
 BRANCHES = ("boxes", "classes", "confidence")
 
 
 def build_cstd(classes: int, settings: CstdModel | None = None, backbone: keras.Model | None = None) -> keras.Model:
-    """Float [B,H,W,3] RGB from 0 to 255 → raw `boxes` [B,A,4 or 4·bins], `classes` [B,A,K], `confidence` [B,A,1].
+    """Float [B,H,W,3] RGB from 0 to 255 → raw `boxes` [B,A,4], `classes` [B,A,K], `confidence` [B,A,1].
 
     Your own `backbone` maps normalised images to a list of three maps, at strides 8, 16 and 32.
     """
@@ -32,14 +32,12 @@ def build_cstd(classes: int, settings: CstdModel | None = None, backbone: keras.
     maps = pan_neck(backbone(normalised), settings.neck_width, settings.neck_depth)
     heads = [_head(features, settings, f"head{level}") for level, features in enumerate(maps)]
 
-    anchored = settings.boxes == "anchors"
     biases = {
-        # A falling distribution starts each box at about two cells, near the small objects that we look for.
-        "boxes": [0.0] * 4 if anchored else [-0.4 * index for index in range(DISTANCE_BINS)] * 4,
+        "boxes": [0.0] * 4,
         "classes": [0.0] * classes,
         "confidence": [math.log(CONFIDENCE_PRIOR / (1 - CONFIDENCE_PRIOR))],
     }
-    anchors = [3 if anchored else 1] * len(maps)
+    anchors = [ANCHORS_PER_CELL] * len(maps)
     outputs = {name: predict_per_anchor([head[name] for head in heads], anchors, biases[name], name) for name in biases}
     return keras.Model(images, outputs, name="cstd")
 

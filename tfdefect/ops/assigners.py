@@ -11,11 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfdefect.ops.anchors import Level, anchor_boxes
-from tfdefect.ops.boxes import centres, contains, iou, sizes
+from tfdefect.ops.boxes import centres, contains, iou
 
 ATSS_CELLS = 9
 ATSS_WINDOW = 5  # the nine nearest cells lie within this many rows and columns, in a corner too
-ALIGNED_CELLS = 10
 PRIORITY_STEPS = 4096
 
 
@@ -46,31 +45,6 @@ def assign_atss(boxes: tf.Tensor, valid: tf.Tensor, levels: Sequence[Level]) -> 
     return _settle_claims(candidates, overlaps + best, claims & valid[..., None], starts[-1])
 
 
-def assign_task_aligned(
-    boxes: tf.Tensor, valid: tf.Tensor, cells: tf.Tensor, predicted: tf.Tensor, scores: tf.Tensor
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Task-aligned assignment (Feng et al. 2021): the cells in a box that already predict it best.
-
-    `predicted` is [B,A,4], and `scores` [B,M,A] is each cell's score for each box's class. Also returns the
-    [B,A] confidence to learn: a cell's alignment, scaled so that a box's best cell has the box's best IoU.
-    """
-    half = tf.maximum(sizes(boxes), 2 * tf.reduce_min(sizes(cells))) / 2  # so that a tiny box holds some cells
-    reach = tf.concat([centres(boxes) - half, centres(boxes) + half], axis=-1)
-    overlaps = iou(boxes[:, :, None], predicted[:, None])
-    # The sixth root of score^0.5 · IoU^6 ranks alike and does not underflow.
-    fitness = tf.where(
-        contains(reach[:, :, None], centres(cells)), (overlaps + 1e-6) * (scores + 1e-9) ** (1 / 12), 0.0
-    )
-    fitness, candidates = tf.math.top_k(fitness, min(ALIGNED_CELLS, cells.shape[0]))
-    overlaps = tf.gather(overlaps, candidates, batch_dims=2)
-    matched = _settle_claims(candidates, overlaps, (fitness > 0) & valid[..., None], cells.shape[0])
-
-    won = tf.cast(tf.gather(matched, candidates, batch_dims=1) == tf.range(boxes.shape[1])[:, None], tf.float32)
-    relative = tf.math.divide_no_nan(fitness * won, tf.reduce_max(fitness * won, -1, keepdims=True)) ** 6
-    quality = relative * tf.reduce_max(overlaps * won, -1, keepdims=True)
-    return matched, _scatter_max(candidates, quality, cells.shape[0], empty=0.0)
-
-
 def _nearest_anchors(points: tf.Tensor, level: Level) -> tf.Tensor:
     """[B,M,9·S] indices, within `level`, of the anchors in the cells nearest to [B,M,2] points."""
     grid = np.array([level.columns, level.rows])
@@ -88,14 +62,8 @@ def _nearest_anchors(points: tf.Tensor, level: Level) -> tf.Tensor:
 
 def _settle_claims(candidates: tf.Tensor, priority: tf.Tensor, claims: tf.Tensor, anchors: int) -> tf.Tensor:
     """`matched` from each box's [B,M,C] claims on candidate anchors; the higher priority (0 to 2) wins."""
-    count = candidates.shape[1]
-    keys = tf.cast(priority * PRIORITY_STEPS, tf.int32) * count + tf.range(count)[:, None]
-    winners = _scatter_max(candidates, tf.where(claims, keys, -1), anchors, empty=-1)
-    return tf.where(winners >= 0, winners % count, -1)
-
-
-def _scatter_max(candidates: tf.Tensor, values: tf.Tensor, anchors: int, empty: float) -> tf.Tensor:
-    batch = candidates.shape[0]
+    batch, count, _ = candidates.shape
+    keys = tf.where(claims, tf.cast(priority * PRIORITY_STEPS, tf.int32) * count + tf.range(count)[:, None], -1)
     indices = tf.reshape(candidates + tf.range(batch)[:, None, None] * anchors, [-1, 1])
-    flat = tf.tensor_scatter_nd_max(tf.fill([batch * anchors], empty), indices, tf.reshape(values, [-1]))
-    return tf.reshape(flat, [batch, anchors])
+    winners = tf.tensor_scatter_nd_max(tf.fill([batch * anchors], -1), indices, tf.reshape(keys, [-1]))
+    return tf.reshape(tf.where(winners >= 0, winners % count, -1), [batch, anchors])

@@ -54,8 +54,7 @@ def _plots(dataset: Dataset, fit: Fit) -> dict[str, Figure]:
     for label, name in zip(shown, names, strict=True):
         points = np.random.default_rng(0).permutation(fit.input_sizes[fit.labels == label])[:MOST_POINTS]
         axes.plot(*points.T, ".", markersize=4, alpha=0.6, color=class_colour(label), label=name)
-    if fit.anchors is not None:
-        axes.plot(*fit.anchors.T, "+", markersize=9, color="black", label="anchors")
+    axes.plot(*fit.anchors.T, "+", markersize=9, color="black", label="anchors")
     axes.axvline(SMALLEST_LEARNABLE, color="#b3261e", linewidth=0.8, label=f"{SMALLEST_LEARNABLE} px")
     axes.axhline(SMALLEST_LEARNABLE, color="#b3261e", linewidth=0.8)
     axes.loglog(base=2)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tfdefect.config import Config, CstdConfig, SsdConfig, nearest
+from tfdefect.datasets.statistics import SMALLEST_LEARNABLE, target_labels, target_sizes, whole_scales
 from tfdefect.errors import UserError
 from tfdefect.inference.metadata import Metadata, usual_defects
 from tfdefect.ops.anchors import fit_shapes
-from tfdefect.ops.letterbox import box_scale, fitted_size, input_size_for
-from tfdefect.records import Dataset, Photo
+from tfdefect.ops.letterbox import input_size_for
+from tfdefect.records import Dataset
 
-SMALLEST_LEARNABLE = 6  # input pixels across
 LOST_SHARE = 0.2  # of a class's boxes, above which whole photos will not do
 UNTUNED_THRESHOLD = 0.5
 
@@ -26,15 +25,15 @@ def fit_to_data(config: Config, dataset: Dataset) -> Config:
         assert isinstance(config, CstdConfig)
         sizes = np.array([(photo.height, photo.width) for photo in photos])
         config = config.with_settings({"model.size": input_size_for(sizes, config.model.long_side)})
-    whole, labels = _box_sizes(photos, _whole_scales(config, photos))
-    tiled, _ = _box_sizes(photos, np.full((len(photos), 2), config.tiles.scale))
+    labels, tiled = target_labels(photos), target_sizes(photos) * config.tiles.scale
+    whole = target_sizes(photos, whole_scales(config, photos))
 
     decided: dict[str, Any] = {"detect.defect_classes": _defect_classes(config, dataset.classes)}
     tiles = config.tiles.train
     if tiles is None:
         lost = (whole.min(axis=1) < SMALLEST_LEARNABLE) & (tiled.min(axis=1) > 2 * whole.min(axis=1))
         tiles = decided["tiles.train"] = any(lost[labels == label].mean() > LOST_SHARE for label in np.unique(labels))
-    if isinstance(config, CstdConfig) and config.model.boxes == "anchors" and config.model.anchors is None:
+    if isinstance(config, CstdConfig) and config.model.anchors is None:
         seen = np.concatenate([whole, np.minimum(tiled, max(config.model.size or ()))]) if tiles else whole
         decided["model.anchors"] = fit_shapes(seen)
     if config.train.frozen_share is None:
@@ -45,7 +44,7 @@ def fit_to_data(config: Config, dataset: Dataset) -> Config:
 def describe_model(config: Config, dataset: Dataset) -> Metadata:
     """The metadata of a model with a fitted `config`, before its thresholds are chosen."""
     assert config.model.size is not None and config.detect.defect_classes is not None
-    whole_scale = np.median(_whole_scales(config, dataset.splits["train"]).min(axis=1))
+    whole_scale = np.median(whole_scales(config, dataset.splits["train"]).min(axis=1))
     return Metadata(
         preset=config.preset,
         classes=dataset.classes,
@@ -59,25 +58,6 @@ def describe_model(config: Config, dataset: Dataset) -> Metadata:
         nms_iou=config.detect.nms_iou,
         max_detections=config.detect.max_detections,
     )
-
-
-def _whole_scales(config: Config, photos: Sequence[Photo]) -> np.ndarray:
-    """[N,2] input pixels per photo pixel, in x and y, when each photo is seen whole."""
-    assert config.model.size is not None
-    sizes = [(photo.height, photo.width) for photo in photos]
-    stretch = isinstance(config, SsdConfig)
-    return np.array([box_scale(size, fitted_size(size, config.model.size, stretch))[:2] for size in sizes])
-
-
-def _box_sizes(photos: Sequence[Photo], scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[M,2] scaled widths and heights of all targets, and their [M] labels."""
-    sizes, labels = [], []
-    for photo, scale in zip(photos, scales, strict=True):
-        targets = ~photo.annotations.ignore
-        boxes = photo.annotations.boxes[targets]
-        sizes.append((boxes[:, 2:] - boxes[:, :2]) * scale)
-        labels.append(photo.annotations.labels[targets])
-    return np.concatenate(sizes), np.concatenate(labels)
 
 
 def _defect_classes(config: Config, classes: tuple[str, ...]) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import keras
 
+from tfdefect.layers.depthwise import DepthwiseConv
 from tfdefect.layers.norm import BatchNorm
 
 
@@ -24,7 +25,7 @@ def conv_norm(
         features = keras.layers.ZeroPadding2D(kernel // 2, name=f"{conv_name}_pad")(features)
     options = {"strides": stride, "padding": "same" if stride == 1 else "valid", "use_bias": False, "name": conv_name}
     if filters is None:
-        features = keras.layers.DepthwiseConv2D(kernel, **options)(features)
+        features = DepthwiseConv(kernel, **options)(features)
     else:
         features = keras.layers.Conv2D(filters, kernel, **options)(features)
     features = BatchNorm(name=norm_name)(features)
