@@ -60,6 +60,14 @@ def write_squares_data(folder):
     return folder
 
 
+def idle_stem(images):
+    """Pixels from 0 to 1, through as many convolutions as INT8 leaves alone. Each reverses the channels."""
+    features = tf.cast(images, tf.float32) / 255
+    for _ in range(2):
+        features = tf.nn.relu(tf.nn.conv2d(features, np.eye(3, dtype=np.float32)[None, None, ::-1], 1, "SAME"))
+    return features
+
+
 class Squares(tf.Module):
     """A cell's score is sigmoid(gain × (its mean red or green, from 0 to 1) − 4), and its box is the cell."""
 
@@ -69,7 +77,7 @@ class Squares(tf.Module):
 
     @tf.function(input_signature=[tf.TensorSpec((None, *METADATA.size, 3), tf.uint8)], autograph=False)
     def dense(self, images):
-        means = tf.nn.relu(tf.nn.conv2d(tf.cast(images, tf.float32) / 255, self.averaging, CELL, "VALID"))
+        means = tf.nn.relu(tf.nn.conv2d(idle_stem(images), self.averaging, CELL, "VALID"))
         outputs = tf.reshape(tf.nn.conv2d(means, self.predicting, 1, "VALID"), (-1, ROWS * COLUMNS, 6))
         corners = CELL * np.float32([(column, row) for row in range(ROWS) for column in range(COLUMNS)])
         return np.hstack([corners, corners + CELL]) + outputs[..., 2:], tf.sigmoid(outputs[..., :2] - 4)

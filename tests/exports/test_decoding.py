@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.exports.squares import idle_stem
 from tfdefect.inference.exports.to_openvino import _quantise
 from tfdefect.inference.formats import OPENVINO
 from tfdefect.ops.coder import decode_deltas
@@ -28,7 +29,7 @@ def test_boxes_survive_openvinos_int8_optimiser(decode, width):
 
     @tf.function(input_signature=[tf.TensorSpec((1, 4, 4, 3), tf.uint8)], autograph=False)
     def boxes(image):
-        features = tf.nn.relu(tf.nn.conv2d(tf.cast(image, tf.float32) / 255, hidden, 1, "SAME"))
+        features = tf.nn.relu(tf.nn.conv2d(idle_stem(image), hidden, 1, "SAME"))
         return decode(tf.reshape(tf.nn.conv2d(features, last, 1, "SAME"), (1, 16, width)), CELLS)
 
     openvino = OPENVINO.require("openvino")

@@ -9,7 +9,7 @@ from tfdefect.datasets import load_dataset
 from tfdefect.errors import UserError
 from tfdefect.inference.exports.agreement import deviation, require_agreement
 from tfdefect.inference.exports.calibration import calibration_images
-from tfdefect.inference.exports.float_tail import Node, float_tail
+from tfdefect.inference.exports.float_ends import Node, float_ends
 from tfdefect.layers.norm import BatchNorm
 from tfdefect.models.backbones.blocks import conv_norm
 from tfdefect.models.folding import fold_batch_norms
@@ -43,17 +43,19 @@ def test_wrong_exports_are_refused_even_where_the_source_sees_almost_nothing(exp
         require_agreement(giving(BOXES, [0.001, 0.0]), export, IMAGES, "float16")
 
 
-def test_float_tail_is_the_last_convolutions_and_what_follows():
+def test_float_ends_are_the_stem_and_what_feeds_no_convolution():
     graph = [
         ("scale", ["images"], "Mul"),
-        ("trunk", ["scale"], "Conv"),
+        ("stem", ["scale"], "Conv"),
+        ("second", ["stem"], "Conv"),
+        ("trunk", ["second"], "Conv"),
         ("fine head", ["trunk"], "Conv"),
         ("pool", ["trunk"], "MaxPool"),
         ("coarse head", ["pool"], "Conv"),
         ("decode", ["fine head", "coarse head"], "Concat"),
     ]
     nodes = [Node(name, inputs, [name], kind) for name, inputs, kind in graph]
-    assert set(float_tail(nodes, "Conv")) == {"fine head", "coarse head", "decode"}
+    assert set(float_ends(nodes, "Conv")) == {"scale", "stem", "second", "fine head", "coarse head", "decode"}
 
 
 def test_calibration_sees_the_tiles_of_a_tiled_model(squares_data):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfdefect.inference.exports.float_tail import Node, float_tail
+from tfdefect.inference.exports.float_ends import Node, float_ends
 from tfdefect.inference.exports.source import Source
 from tfdefect.inference.formats import LITERT, METADATA_KEY, Precision
 
@@ -38,7 +38,7 @@ def _quantised(source: Source, calibration: list[np.ndarray]) -> bytes:
     converter = _converter(source, "int8")
     converter.representative_dataset = lambda: ([image[None]] for image in calibration)
     nodes = list(_nodes(_converter(source, "float32").convert()))
-    floating = float_tail(nodes, "CONV_2D") + _around_maxima(nodes)
+    floating = float_ends(nodes, "CONV_2D") + _around_maxima(nodes)
     # The debugger is the converter's only public way to keep chosen operations in floating point.
     debugger = tf.lite.experimental.QuantizationDebugger(
         converter=converter,

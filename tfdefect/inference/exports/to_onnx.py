@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tfdefect.inference.exports.float_tail import Node, float_tail
+from tfdefect.inference.exports.float_ends import Node, float_ends
 from tfdefect.inference.exports.source import Source
 from tfdefect.inference.formats import METADATA_KEY, ONNX, Precision
 
@@ -50,5 +50,5 @@ def _quantise(graph: Any, calibration: list[np.ndarray], file: Path) -> None:
         SimpleNamespace(get_next=partial(next, feeds, None)),
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
-        nodes_to_exclude=float_tail(nodes, "Conv"),
+        nodes_to_exclude=float_ends(nodes, "Conv"),
     )

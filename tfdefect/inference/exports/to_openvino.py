@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfdefect.inference.exports.float_tail import Node, float_tail
+from tfdefect.inference.exports.float_ends import Node, float_ends
 from tfdefect.inference.exports.source import Source
 from tfdefect.inference.formats import METADATA_KEY, OPENVINO, Precision
 
@@ -26,7 +26,7 @@ def write_openvino(source: Source, precision: Precision, calibration: list[np.nd
 
 def _quantise(model: Any, calibration: list[np.ndarray]) -> Any:
     nncf = OPENVINO.require("nncf")
-    nncf.set_log_level(logging.ERROR)
+    logging.getLogger("nncf").setLevel(logging.ERROR)
     nodes = (
         Node(
             node.get_friendly_name(),
@@ -41,5 +41,5 @@ def _quantise(model: Any, calibration: list[np.ndarray]) -> Any:
         nncf.Dataset([image[None] for image in calibration]),
         preset=nncf.QuantizationPreset.MIXED,
         subset_size=len(calibration),
-        ignored_scope=nncf.IgnoredScope(names=float_tail(nodes, "Convolution"), validate=False),
+        ignored_scope=nncf.IgnoredScope(names=float_ends(nodes, "Convolution"), validate=False),
     )

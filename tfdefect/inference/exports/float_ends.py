@@ -1,0 +1,36 @@
+"""Which parts of a network stay in floating point under INT8."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+STEM_CONVOLUTIONS = 2
+
+
+class Node(NamedTuple):
+    """An operation of any format's graph. Tensors go by name or number."""
+
+    name: str
+    inputs: Sequence[object]
+    outputs: Sequence[object]
+    kind: str
+
+
+def float_ends(nodes: Iterable[Node], convolution: str) -> list[str]:
+    """The names of the stem and the tail among `nodes`, which are in running order.
+
+    The stem is the first convolutions: rounding there doubles the error in MobileNetV4's maps. The tail is what feeds
+    no convolution, namely the prediction layers and the decoding: 256 levels are too few for a box's corners.
+    """
+    nodes = list(nodes)
+    stem_end = [index for index, node in enumerate(nodes) if node.kind == convolution][STEM_CONVOLUTIONS - 1]
+    names = [node.name for node in nodes[: stem_end + 1]]
+    feeding: set[object] = set()
+    for node in nodes[:stem_end:-1]:
+        feeds = not feeding.isdisjoint(node.outputs)
+        if feeds or node.kind == convolution:
+            feeding.update(node.inputs)
+        if not feeds:
+            names.append(node.name)
+    return names
