@@ -14,6 +14,8 @@ from tfdefect.inference.exports.float_ends import Node, float_ends
 from tfdefect.inference.exports.source import Source
 from tfdefect.inference.formats import LITERT, METADATA_KEY, Precision
 
+ABSENT = -1  # the tensor number of an optional input that is left out
+
 
 def write_litert(source: Source, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
     file.write_bytes(
@@ -38,7 +40,7 @@ def _quantised(source: Source, calibration: list[np.ndarray]) -> bytes:
     converter = _converter(source, "int8")
     converter.representative_dataset = lambda: ([image[None]] for image in calibration)
     nodes = list(_nodes(_converter(source, "float32").convert()))
-    floating = float_ends(nodes, "CONV_2D") + _around_maxima(nodes)
+    floating = float_ends(nodes, "CONV_2D") + _attention_gates(nodes)
     # The debugger is the converter's only public way to keep chosen operations in floating point.
     debugger = tf.lite.experimental.QuantizationDebugger(
         converter=converter,
@@ -48,13 +50,19 @@ def _quantised(source: Source, calibration: list[np.ndarray]) -> bytes:
     return debugger.get_nondebug_quantized_model()
 
 
-def _around_maxima(nodes: list[Node]) -> list[str]:
-    """The operations that write or read a map whose maximum an attention gate takes.
+def _attention_gates(nodes: list[Node]) -> list[str]:
+    """The operations of the attention gates that LiteRT gets wrong in INT8.
 
-    The quantiser gives such a map the range of its maximum, which would cut off its negative values.
+    The quantiser gives a map the range of its maximum, which cuts off its negative values; and XNNPACK has corrupted
+    the heap while loading a channel gate's small dense layers, which have no bias.
     """
     maps = {node.inputs[0] for node in nodes if node.kind == "REDUCE_MAX"}
-    return [node.name for node in nodes if maps.intersection([*node.inputs, *node.outputs])]
+    return [
+        node.name
+        for node in nodes
+        if maps.intersection([*node.inputs, *node.outputs])
+        or (node.kind == "FULLY_CONNECTED" and ABSENT in node.inputs)
+    ]
 
 
 def _nodes(content: bytes) -> Iterator[Node]:
