@@ -9,15 +9,20 @@ from tfdefect.startup import start_tensorflow
 
 _HOMES = {
     "UserError": "errors",
+    "check_data": "api.check",
     "evaluate": "api.evaluate",
+    "evaluation_plots": "reports.evaluation_plots",
     "export": "api.export",
     "load": "inference.predictor",
     "load_dataset": "datasets",
     "merge_shards": "inference.flight.running",
     "preset": "presets",
     "read_photo": "datasets.photos",
+    "read_study": "training.studies.definition",
+    "study": "api.study",
     "train": "api.train",
     "write_demo_scenes": "datasets.demo",
+    "load_network": "inference.networks",
     "build_backbone": "models.backbones",
     "build_cstd": "models.cstd",
     "build_ssd": "models.ssd",
@@ -28,7 +33,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tfdefect' has no attribute {name!r}")
-    if _HOMES[name].startswith("models."):
+    if _HOMES[name].startswith(("models.", "inference.networks")):
         start_tensorflow()
     return getattr(import_module(f"tfdefect.{_HOMES[name]}"), name)
 

@@ -20,6 +20,7 @@ from tfdefect.inference.formats import CONVERTED, FORMAT_NAMES, Precision, outpu
 from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.run_folder import RunFolder
 from tfdefect.inference.runtimes import Runtime, saved_model_of
+from tfdefect.inference.starter import model_path
 from tfdefect.training.run_record import read_record
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ def export(
     With labelled `data`, it may also lose no more than `max_drop` points of mAP50 on the validation split. INT8 is
     calibrated on the training split, and takes the run's own data by default.
     """
-    model, out = Path(model), Path(os.path.abspath(out))  # noqa: PTH100 (`resolve` would follow a link)
+    model, out = model_path(Path(model)), Path(os.path.abspath(out))  # noqa: PTH100 (`resolve` would follow a link)
     _refuse_bad_request(model, format, out, precision)
     max_drop = MAX_DROPS[precision] if max_drop is None else max_drop
     label_format = None

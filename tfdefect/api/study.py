@@ -15,6 +15,8 @@ from tfdefect.training.studies.definition import Study, read_study
 from tfdefect.training.studies.plan import Trial, plan_trials
 
 if TYPE_CHECKING:
+    import pandas
+
     from tfdefect.datasets.loading import DataPaths
     from tfdefect.reports.study_rows import Comparison
 
@@ -26,6 +28,12 @@ class StudyResult:
     path: Path
     comparison: Comparison
     failed: Sequence[Trial]
+
+    def to_dataframe(self) -> pandas.DataFrame:
+        """The rows of `table.csv`. Needs pandas."""
+        import pandas
+
+        return pandas.read_csv(self.path / "table.csv")
 
     def _repr_html_(self) -> str:
         from tfdefect.evaluation.summary import notebook_html

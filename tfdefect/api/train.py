@@ -7,6 +7,7 @@ import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from tfdefect.presets import preset
 from tfdefect.startup import start_tensorflow
 from tfdefect.training import run_record
 from tfdefect.training.cluster import read_place
+from tfdefect.training.nvidia import has_card
 from tfdefect.training.run_record import Plan
 
 if TYPE_CHECKING:
@@ -94,7 +96,21 @@ class _Request:
     def config(self, followed: Plan | None) -> Config:
         if followed and self.model in (None, followed.config.preset):
             return followed.config.with_settings(self.changes)
-        return preset(self.model or ("cstd-lite" if self.data else "demo")).with_settings(self.changes)
+        return preset(self.model or (self._best_fit if self.data else "demo")).with_settings(self.changes)
+
+    @cached_property
+    def _best_fit(self) -> str:
+        """The preset for data of the user's own, where they name none."""
+        name = "cstd-lite"
+        preset(name).with_settings(self.changes)  # both take the same settings, and a bad one need not wait
+        if has_card():
+            start_tensorflow()
+            import tensorflow as tf
+
+            name = "cstd-plus" if tf.config.get_visible_devices("GPU") else name
+        device = "GPU" if name == "cstd-plus" else "CPU"
+        log.info("No --model was given, so this run trains %s, the better fit for a %s.", name, device)
+        return name
 
     def prepare(self, followed: Plan | None, scenes: Path, draw: bool) -> tuple[Plan, Dataset]:
         """Read the data, or else the synthetic `scenes`, and fit the settings to it."""

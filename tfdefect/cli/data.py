@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
-from tfdefect.presets import PRESETS, preset
+from tfdefect.presets import PRESETS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,46 +38,20 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> int:
-    config = preset(arguments.model).with_settings({"model.size": arguments.size} if arguments.size else {})
+    from tfdefect.api.check import check_data
 
-    from tfdefect.datasets.checks import check_dataset
-    from tfdefect.datasets.statistics import check_fit, class_table, measure_fit, split_table, target_labels
-    from tfdefect.reports.data_page import write_data_page
-    from tfdefect.training.fitting import fit_to_data
-
-    dataset, problems = check_dataset(arguments.paths, arguments.format)
-    training = dataset.splits.get("train") or sum(dataset.splits.values(), ())
-    fit = None
-    if len(target_labels(training)):
-        fit = measure_fit(training, fit_to_data(config, replace(dataset, splits={"train": training})))
-        problems += check_fit(fit, dataset.classes)
-    if dataset.splits:
-        _print_table(split_table(dataset))
-        _print_table(class_table(dataset, fit))
-    if fit:
-        print(f"Sizes are those of the training boxes, for {fit.view}.\n")
-    for heading, errors in (("Warnings", False), ("Errors", True)):
-        summary = problems.summary(errors=errors)
-        print(f"{heading}\n{summary}\n" if summary else f"No {heading.lower()}.")
-    title = f"Data check: {', '.join(arguments.paths)}"
-    print(f"Page: {write_data_page(arguments.out / 'data.html', title, dataset, problems, fit)}")
-    return int(problems.has_errors)
+    check = check_data(arguments.paths, model=arguments.model, size=arguments.size, format=arguments.format)
+    page = check.write_page(arguments.out / "data.html", f"Data check: {', '.join(arguments.paths)}")
+    print(f"{check}\n\nPage: {page}")
+    return int(check.problems.has_errors)
 
 
 def _convert(arguments: argparse.Namespace) -> int:
     from tfdefect.datasets.convert import convert_dataset
-    from tfdefect.datasets.statistics import split_table
+    from tfdefect.datasets.statistics import aligned, split_table
 
     dataset = convert_dataset(
         arguments.paths, arguments.to, arguments.out, format=arguments.format, wrong_size=arguments.wrong_size
     )
-    _print_table(split_table(dataset))
-    print(f"Written as {arguments.to} to {arguments.out}")
+    print(f"{aligned(split_table(dataset))}\n\nWritten as {arguments.to} to {arguments.out}")
     return 0
-
-
-def _print_table(rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *cells in rows:
-        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
-    print()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -38,6 +39,8 @@ def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None =
     parser = argparse.ArgumentParser(prog=prog, description=COMMANDS[name], allow_abbrev=False)
     command.add_arguments(parser)
     arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack the letters of a class name
     log, handler = logging.getLogger("tfdefect"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tfdefect.api.study import plan_study
-from tfdefect.cli.train import _setting
+from tfdefect.cli.train import setting
 from tfdefect.errors import UserError
 from tfdefect.training.studies.definition import read_study, shipped_studies
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", choices=("val", "test"), help="the split to score (default: val)")
     add("--epochs", type=int, metavar="N", help="of every run")
     many: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
-    add("--set", type=_setting, metavar="KEY=VALUE", help="for every variant that does not set it itself", **many)
+    add("--set", type=setting, metavar="KEY=VALUE", help="for every variant that does not set it itself", **many)
     add("--only", metavar="VARIANT", help="leave the other variants out", **many)
     add("--results", type=_named_file, metavar="NAME=FILE", help="another detector's COCO results, as a row", **many)
     add("--pretraining-data", action="append", default=[], metavar="PATH", help="for studies that transfer")

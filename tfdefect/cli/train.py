@@ -20,13 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="RUN", help="the run folder (default: runs/PRESET)")
     add("--epochs", type=int, metavar="N", help="instead of the preset's")
     add("--config", type=Path, metavar="FILE", help="YAML settings, such as another run's config.yaml")
-    add(
-        "--set", type=_setting, nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="e.g. train.rate=1e-3"
-    )
+    add("--set", type=setting, nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="e.g. train.rate=1e-3")
     add("--resume", action="store_true", help="continue the run in --out")
 
 
-def _setting(text: str) -> tuple[str, Any]:
+def setting(text: str) -> tuple[str, Any]:
     key, _, value = text.partition("=")
     if not value:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE")

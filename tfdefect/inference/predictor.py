@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -19,6 +20,7 @@ from tfdefect.inference.flight.running import check_options, run_job
 from tfdefect.inference.metadata import Metadata
 from tfdefect.inference.runtimes import Runtime, is_saved_model, open_model, saved_model_of
 from tfdefect.inference.selection import select
+from tfdefect.inference.starter import model_path
 from tfdefect.inference.tiling import Tiler, Tiles
 from tfdefect.ops.letterbox import letterbox
 from tfdefect.records import Detections
@@ -86,9 +88,10 @@ class Predictor:
                 yield replace(found, boxes=found.boxes / scale)
 
 
-def load(model: str | Path, *, fastest: bool = False) -> Predictor:
-    """Open a run folder or an export. With `fastest`, a run uses the quickest installed runtime that agrees."""
-    return Predictor(*(open_fastest if fastest else open_model)(Path(model)), source=Path(model).absolute())
+def load(model: str | os.PathLike[str], *, fastest: bool = False) -> Predictor:
+    """Open a run folder, an export or `starter`. With `fastest`, a run uses the quickest installed runtime that agrees."""
+    path = model_path(Path(model))
+    return Predictor(*(open_fastest if fastest else open_model)(path), source=path.absolute())
 
 
 def _thresholds(model: Metadata, chosen: float | Mapping[str, float] | None) -> tuple[float, ...]:

@@ -32,12 +32,12 @@ def write_data_page(path: Path, title: str, dataset: Dataset, problems: Problems
         classes=class_table(dataset, fit),
         fit=fit,
         covered=COVERED,
-        plots={name: figure_uri(figure) for name, figure in _plots(dataset, fit).items()} if fit else {},
+        plots={name: figure_uri(figure) for name, figure in data_plots(dataset, fit).items()} if fit else {},
         samples=list(_samples(dataset)),
     )
 
 
-def _plots(dataset: Dataset, fit: Fit) -> dict[str, Figure]:
+def data_plots(dataset: Dataset, fit: Fit) -> dict[str, Figure]:
     counts = np.bincount(fit.labels)
     shown = [label for label in np.argsort(-counts, kind="stable")[: len(PALETTE)] if counts[label]]
     names = [plot_text(dataset.classes[label][:24]) for label in shown]

@@ -13,7 +13,7 @@ from tfdefect.errors import UserError
 from tfdefect.evaluation import Evaluation
 from tfdefect.evaluation.mistakes import Mistake
 from tfdefect.reports.drawing import crop_around
-from tfdefect.reports.evaluation_plots import MOST_CLASSES, History, confusion_plot, curve_plots, history_plots
+from tfdefect.reports.evaluation_plots import MOST_CLASSES, History, evaluation_plots, history_plots
 from tfdefect.reports.page import figure_uri, picture_uri, write_page
 
 METRICS_FILE, REPORT_FILE = "metrics.json", "report.html"
@@ -34,7 +34,7 @@ def write_evaluation(
     folder.mkdir(parents=True, exist_ok=True)
     metrics = {**evaluation.metrics, "notes": list(dict.fromkeys([*notes, *evaluation.metrics["notes"]]))}
     (folder / METRICS_FILE).write_text(json.dumps(metrics, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-    plots = {**curve_plots(evaluation), "Confusion matrix": confusion_plot(evaluation)}
+    plots = evaluation_plots(evaluation)
     misses, false_alarms = _worst(evaluation.misses), _worst(evaluation.false_alarms)
     pictures = _pictures(evaluation, misses, false_alarms)
     return write_page(

@@ -45,6 +45,11 @@ def history_plots(history: History) -> dict[str, Figure]:
     return figures
 
 
+def evaluation_plots(evaluation: Evaluation) -> dict[str, Figure]:
+    """The report's curves and confusion matrix, by title."""
+    return {**curve_plots(evaluation), "Confusion matrix": confusion_plot(evaluation)}
+
+
 def curve_plots(evaluation: Evaluation) -> dict[str, Figure]:
     """Precision against recall, and F1, precision and recall against the threshold. Dots mark the thresholds in use."""
     panels = {

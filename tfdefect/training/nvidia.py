@@ -15,7 +15,7 @@ NVIDIA_VENDOR, DISPLAY_CLASS = "0x10de", "0x03"
 def unused_card_advice() -> str | None:
     """For when TensorFlow found no GPU: the fix, or None if there is no card or it was hidden on purpose."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible in ("", "-1") or not _has_card():
+    if visible in ("", "-1") or not has_card():
         return None
     if sys.platform == "win32":
         fix = "On Windows it reaches GPUs only inside WSL2."
@@ -29,7 +29,7 @@ def unused_card_advice() -> str | None:
     return f"This machine has an NVIDIA card that TensorFlow cannot use, so training runs on the CPU. {fix}"
 
 
-def _has_card() -> bool:
+def has_card() -> bool:
     # WSL2 and Windows list no PCI devices there, but have the driver's tool.
     return bool(shutil.which("nvidia-smi")) or any(
         vendor.read_text().startswith(NVIDIA_VENDOR) and vendor.with_name("class").read_text().startswith(DISPLAY_CLASS)

@@ -9,7 +9,9 @@ from pathlib import Path
 import keras
 
 from tfdefect.errors import UserError
+from tfdefect.inference.networks import load_network
 from tfdefect.inference.run_folder import RunFolder
+from tfdefect.inference.starter import is_starter, starter_classes
 from tfdefect.training.run_record import read_record
 
 log = logging.getLogger(__name__)
@@ -17,11 +19,9 @@ log = logging.getLogger(__name__)
 
 def transfer_weights(source: Path, network: keras.Model, backbone: keras.Model, classes: Sequence[str]) -> None:
     """Copy every weight of the `source` run that fits. The class layers stay new unless the classes are the same."""
-    run = RunFolder(source)
-    if not run.best.is_file():
-        raise UserError(f"train.start_from: {source} is not a finished run; it has no {run.best.name}")
-    same_classes = read_record(run).classes == tuple(classes)
-    offered = {variable.path: variable for variable in keras.saving.load_model(run.best).weights}
+    offered = {variable.path: variable for variable in load_network(source).weights}
+    known = starter_classes() if is_starter(source) else read_record(RunFolder(source)).classes
+    same_classes = known == tuple(classes)
 
     def fits(variable: keras.Variable) -> bool:
         reusable = same_classes or not variable.path.startswith("classes_")
