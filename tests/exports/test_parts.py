@@ -10,6 +10,7 @@ from tfdefect.errors import UserError
 from tfdefect.inference.exports.agreement import deviation, require_agreement
 from tfdefect.inference.exports.calibration import calibration_images
 from tfdefect.inference.exports.float_ends import Node, float_ends
+from tfdefect.inference.exports.to_litert import ABSENT, _attention_gates
 from tfdefect.layers.norm import BatchNorm
 from tfdefect.models.backbones.blocks import conv_norm
 from tfdefect.models.folding import fold_batch_norms
@@ -56,6 +57,19 @@ def test_float_ends_are_the_stem_and_what_feeds_no_convolution():
     ]
     nodes = [Node(name, inputs, [name], kind) for name, inputs, kind in graph]
     assert set(float_ends(nodes, "Conv")) == {"scale", "stem", "second", "fine head", "coarse head", "decode"}
+
+
+def test_litert_leaves_the_attention_gates_in_floating_point():
+    graph = [
+        ("stem", ["images"], "CONV_2D"),
+        ("squeeze", ["stem", "kernel", ABSENT], "FULLY_CONNECTED"),
+        ("gated", ["stem", "squeeze"], "MUL"),
+        ("maximum", ["gated"], "REDUCE_MAX"),
+        ("gated again", ["gated", "maximum"], "MUL"),
+        ("dense", ["gated again", "kernel", "bias"], "FULLY_CONNECTED"),
+    ]
+    nodes = [Node(name, inputs, [name], kind) for name, inputs, kind in graph]
+    assert _attention_gates(nodes) == ["squeeze", "gated", "maximum", "gated again"]
 
 
 def test_calibration_sees_the_tiles_of_a_tiled_model(squares_data):
