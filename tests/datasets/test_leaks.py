@@ -7,6 +7,7 @@ import pytest
 
 from tests.datasets.samples import Sample, make, picture, save
 from tfdefect.datasets import load_dataset
+from tfdefect.datasets.convert import convert_dataset
 from tfdefect.datasets.copies import find_overlaps
 from tfdefect.datasets.photos import read_photo
 from tfdefect.datasets.prepare import describe_splits, prepare_for_training, trained_on
@@ -183,3 +184,27 @@ def test_a_truncated_photo_is_named_before_training(tmp_path):
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(UserError, match=r"2\.jpg: cut short"):
         prepare_for_training(tmp_path)
+
+
+def test_converting_names_damage_even_if_no_photo_is_whole(tmp_path):
+    path = make(tmp_path / "set", distinct(1)) / "0.jpg"
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(UserError, match=r"0\.jpg: cut short"):
+        convert_dataset(tmp_path / "set", "coco", tmp_path / "out")
+
+
+def test_merged_photos_follow_their_relatives_in_the_other_sets_splits(tmp_path):
+    labelled(tmp_path / "theirs/train", {f"t{n}.jpg": picture(n) for n in range(6)} | {"tower1.jpg": picture(10)})
+    labelled(tmp_path / "theirs/val", {"tower2.jpg": picture(11)})
+    copies = {f"tower{10 + n}.jpg": picture(n)[:, ::-1] for n in range(6)}
+    labelled(tmp_path / "ours", copies | {"tower1b.jpg": picture(12), "tower2b.jpg": picture(13)})
+    paths = [tmp_path / "theirs", tmp_path / "ours"]
+    assert not names(prepare_for_training(paths, val_fraction=0.5).splits["val"]) & set(copies)
+    assert names(prepare_for_training(paths, group_by=r"tower(\d+)").splits["val"]) == {"tower2.jpg", "tower2b.jpg"}
+
+
+def test_blank_frames_are_not_copies(tmp_path):
+    for split in ("train", "val"):
+        labelled(tmp_path / split, {"a.jpg": np.ones((80, 100, 3), np.uint8)})
+    dataset = prepare_for_training(tmp_path)
+    assert (len(dataset.splits["train"]), dataset.left_out) == (1, ())

@@ -109,11 +109,37 @@ def test_choosing_a_split(tmp_path):
         "all",
     ]
     assert select_split(load_dataset(tmp_path), "valid")[1][0].path == valid / "a.jpg"
-    with pytest.raises(UserError, match="no split named 'dev'; choose with --split from: train, val, test"):
-        select_split(load_dataset(tmp_path), "dev")
+    with pytest.raises(UserError, match="no split named 'north'; choose with --split from: train, val, test"):
+        select_split(load_dataset(tmp_path), "north")
 
 
 def test_split_names_are_whole_words():
     names = {"instances_val2017": "val", "Validation": "val", "training_set": "train", "test-dev": "test"}
+    names |= {"eval": "val", "dev_set": "val", "hold-out": "test", "train_eval": "train", "device": "all"}
     names |= dict.fromkeys(["valley", "latest", "strain", "train_test_split"], "all")
     assert {name: split_named(name) for name in names} == names
+
+
+@pytest.mark.parametrize(
+    ("folders", "splits"),
+    [
+        (["test_flight_north", "south"], ["all"]),
+        (["test", "south"], ["test", "all"]),
+        (["towers_train", "towers_val"], ["train", "val"]),
+    ],
+)
+def test_a_path_is_a_split_only_where_its_name_means_one(tmp_path, folders, splits):
+    assert list(load_dataset([make(tmp_path / name, [Sample("a.jpg", BOX)]) for name in folders]).splits) == splits
+
+
+@pytest.mark.parametrize("kind", ["voc", "coco"])
+def test_a_label_whose_photo_is_gone_does_not_take_another_flights(tmp_path, kind):
+    if kind == "voc":
+        make(tmp_path / "a", [Sample("1.jpg", BOX), Sample("2.jpg", BOX)], kind)
+    else:
+        make(tmp_path, [Sample("a/1.jpg", BOX), Sample("a/2.jpg", BOX)])
+    (tmp_path / "a/1.jpg").unlink()
+    save(tmp_path / "b/1.jpg")
+    found, _, warnings = read(tmp_path)
+    assert found == {"all": {"2.jpg": BOX}}
+    assert "Labels without a photo, left out: 1" in warnings and "b/1.jpg" in warnings

@@ -2,6 +2,7 @@ import io
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -112,3 +113,42 @@ def test_an_oversized_or_absent_file_is_named(tmp_path, function):
         file.truncate(2 * MAX_PHOTO_BYTES)
     with pytest.raises(UserError, match=r"a\.jpg: 2,048 MiB is above the limit"):
         function(tmp_path / "a.jpg")
+
+
+def with_unused_scan_parameters(data):
+    spectrum_end = data.index(b"\xff\xda") + 12
+    return data[:spectrum_end] + b"\0" + data[spectrum_end + 1 :]
+
+
+QUIRKS = {
+    "padded": lambda data: data[:-2] + bytes(32) + data[-2:],
+    "stray bytes": lambda data: data.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1),
+    "scan parameters": with_unused_scan_parameters,
+}
+
+
+@pytest.mark.parametrize("quirk", QUIRKS)
+def test_a_jpegs_quirk_is_accepted_and_hides_no_damage(tmp_path, quirk):
+    data = save(tmp_path / "a.jpg", picture(size=(320, 240))).read_bytes()
+    odd = QUIRKS[quirk](data)
+    np.testing.assert_array_equal(decode_photo(odd, "a"), decode_photo(data, "a"))
+    wiped = odd[: len(odd) // 2] + bytes(10 * len(odd)) + odd[-2:]
+    for damaged in (wiped, *(damage(odd) for damage in DAMAGE.values())):
+        with pytest.raises(UserError):
+            decode_photo(damaged, "a")
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_12_bit_data_in_a_16_bit_file_is_refused(suffix, channels):
+    def file(value):
+        return cv2.imencode(suffix, np.full((8, 8, channels), value, np.uint16))[1].tobytes()
+
+    assert decode_photo(file(4096), "a").max() == 16
+    with pytest.raises(UserError, match=r"^a: a 16-bit file with every value under 4096"):
+        decode_photo(file(4095), "a")
+
+
+def test_a_raw_files_preview_is_not_taken_for_the_photo(tmp_path):
+    with pytest.raises(UserError, match=r"a\.tif: a raw file"):
+        read_photo(save(tmp_path / "a.tif", tiffinfo={50706: b"\1\4\0\0"}))

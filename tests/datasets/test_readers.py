@@ -223,12 +223,12 @@ def test_cvat_shapes(tmp_path):
         <polygon label="a" points="1,2;9,4;5,8"/>
         <ellipse label="a" cx="50" cy="40" rx="7" ry="1" rotation="45"/>
         <mask label="a" rle="0,12" left="3" top="4" width="3" height="4"/>
-        <points label="a" points="1,2"/>"""
+        <tag label="a"/>"""
     text = f'<annotations><image name="a.jpg" width="100" height="80">{shapes}</image></annotations>'
     write(save(tmp_path / "a.jpg").with_name("annotations.xml"), text)
     found, _, warnings = read(tmp_path)
     assert [box for _, box in found["all"]["a.jpg"]] == [[45, 20, 55, 60], [1, 2, 9, 8], [45, 35, 55, 45], [3, 4, 6, 8]]
-    assert "annotations.xml:5: points" in warnings
+    assert not warnings
 
 
 def test_labelme_shapes_and_an_embedded_photo(tmp_path):
@@ -252,7 +252,6 @@ def test_label_studio_shapes_and_unfinished_tasks(tmp_path):
         result("rectanglelabels", x=50, y=25, width=30, height=12.5, rotation=90, rectanglelabels=["a"]),
         result("ellipselabels", x=50, y=50, radiusX=10, radiusY=10, ellipselabels=["a"]),
         result("polygon", points=[[10, 25], [40, 30], [20, 37.5]]),
-        result("vectorlabels", points=[[1, 2]]),
         result("labels", labels=["b"]) | {"id": "polygon"},
     ]
     annotations = [{"result": results, "ground_truth": True}, {"result": [], "updated_at": "2030"}]
@@ -263,4 +262,4 @@ def test_label_studio_shapes_and_unfinished_tasks(tmp_path):
     save(tmp_path / "a b.jpg"), save(tmp_path / "skipped.jpg")
     found, _, warnings = read(write(tmp_path / "export.json", tasks))
     assert found == {"all": {"a b.jpg": [("a", [40, 20, 50, 50]), ("a", [40, 32, 60, 48]), ("b", [10, 20, 40, 30])]}}
-    assert "skipped.jpg" in warnings and "(task 1): vectorlabels" in warnings
+    assert "skipped.jpg" in warnings

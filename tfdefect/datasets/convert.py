@@ -17,6 +17,7 @@ from tfdefect.datasets.fingerprints import in_threads
 from tfdefect.datasets.frames import WrongSize
 from tfdefect.datasets.loading import DataPaths, index_dataset
 from tfdefect.datasets.photos import PHOTO_SUFFIXES, read_header, read_photo
+from tfdefect.datasets.problems import UNREADABLE_PHOTOS
 from tfdefect.datasets.writers import WRITERS
 from tfdefect.errors import UserError
 from tfdefect.records import Dataset, Photo
@@ -30,7 +31,8 @@ def convert_dataset(
         raise UserError(f"{out} already exists; give a new or empty folder")
     dataset, problems = read_whole(paths, format, wrong_size)
     with_photos = bool(dataset.splits)
-    if not with_photos:  # many tools export labels alone
+    damaged = any(problem.kind == UNREADABLE_PHOTOS for problem in problems)
+    if not with_photos and not damaged:  # many tools export labels alone
         labels, label_problems = index_dataset(paths, format, labels_only=True)
         if labels.splits:
             dataset, problems = labels, label_problems

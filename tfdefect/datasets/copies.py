@@ -46,6 +46,7 @@ def related_pairs(photos: Sequence[Photo]) -> Iterator[tuple[int, int]]:
 
 def find_overlaps(photos: Sequence[Photo], others: Sequence[Photo]) -> list[Overlap]:
     """Each of `photos` that is a copy of one of `others`, as confirmed pixel by pixel, or else resembles one."""
+    others = [other for other in others if not fingerprint(other.path).blank]
     by_digest = {fingerprint(other.path).digest: other for other in reversed(others)}
     by_source = {source: other for other in reversed(others) if (source := _roboflow_source(other))}
     distinct = list(by_digest.values())
@@ -111,7 +112,8 @@ def _is_copy(path: Path, other: Path, match: Match) -> bool:
 
 def _exact_keys(photo: Photo) -> list[object]:
     source = _roboflow_source(photo)
-    return [fingerprint(photo.path).thumbnail, *([source] if source else [])]
+    summary = fingerprint(photo.path)
+    return [photo.path if summary.blank else summary.thumbnail, *([source] if source else [])]
 
 
 def _roboflow_source(photo: Photo) -> str:

@@ -34,6 +34,7 @@ _CHUNK = 4096
 class Fingerprint(NamedTuple):
     digest: str  # of the file's bytes
     thumbnail: bytes  # uint8 [SIDE,SIDE] grey
+    blank: bool  # of one flat colour, so it shows nothing that could leak
 
 
 class Match(NamedTuple):
@@ -53,7 +54,7 @@ def _fingerprint(path: str, _size: int, _modified: int) -> Fingerprint:
     content = read_bytes(Path(path), MAX_PHOTO_BYTES)
     grey = cv2.cvtColor(decode_photo(content, path, at_least=256), cv2.COLOR_RGB2GRAY)
     thumbnail = cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    return Fingerprint(hashlib.sha256(content).hexdigest()[:24], thumbnail.tobytes())
+    return Fingerprint(hashlib.sha256(content).hexdigest()[:24], thumbnail.tobytes(), bool(grey.min() == grey.max()))
 
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item], doing: str) -> list[Result]:

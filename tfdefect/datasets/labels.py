@@ -33,6 +33,7 @@ class StatedPhoto:
     id: int | str | None = None
     called: str = ""  # the path by which the label refers to the photo
     name: str | None = None  # for a photo that was stored inside its label file
+    incomplete: bool = False  # a shape gave no box, so its object would count as background
 
 
 @dataclass
@@ -51,6 +52,12 @@ def box_around(points: Iterable[Sequence[float]]) -> Box:
     """The smallest box that holds some (x, y) points."""
     xs, ys = zip(*points, strict=True)
     return min(xs), min(ys), max(xs), max(ys)
+
+
+def box_around_line(points: Iterable[Sequence[float]]) -> Box | None:
+    """The same for a line in pixels; None if it is level or upright, and so spans no area."""
+    x0, y0, x1, y1 = box = box_around(points)
+    return box if min(x1 - x0, y1 - y0) >= 1 else None
 
 
 def box_around_turned(centre: Sequence[float], radii: Sequence[float], degrees: float, *, ellipse: bool = False) -> Box:

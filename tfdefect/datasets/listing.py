@@ -8,7 +8,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -16,10 +16,13 @@ from tfdefect.datasets.photos import PHOTO_SUFFIXES
 from tfdefect.datasets.problems import Problems, place
 from tfdefect.errors import UserError
 
-_SPLIT_WORDS = {"train": "train(?:ing|val)?", "val": "val(?:id|idation)?", "test": "test(?:ing)?"}
-_SPLIT = re.compile(
-    "(?<![a-z])(?:" + "|".join(f"(?P<{split}>{word})" for split, word in _SPLIT_WORDS.items()) + ")(?:set)?(?![a-z])"
-)
+_SPLITS = [
+    re.compile(f"(?<![a-z])(?:{words})(?:[ _-]?set)?(?![a-z])")
+    for words in (
+        "(?P<train>train(?:ing|val)?)|(?P<val>val(?:id|idation)?)|(?P<test>test(?:ing)?)",
+        "(?P<val>eval(?:uation)?|dev)|(?P<test>h[oe]ld[ _-]?out)",  # these yield to the others, as in `test-dev`
+    )
+]
 _SKIPPED_FOLDERS = (".", "__MACOSX", "SegmentationClass", "SegmentationObject")  # VOC's masks are not photos
 
 
@@ -27,9 +30,19 @@ _SKIPPED_FOLDERS = (".", "__MACOSX", "SegmentationClass", "SegmentationObject") 
 def split_named(*names: str) -> str:
     """The split that the last telling name stands for (`valid`, `instances_val2017`, `Train`), else `all`."""
     for name in reversed(names):
-        if len(splits := {match.lastgroup for match in _SPLIT.finditer(name.lower())}) == 1:
+        found = ({match.lastgroup for match in pattern.finditer(name.lower())} for pattern in _SPLITS)
+        if len(splits := next(filter(None, found), set())) == 1:
             return str(splits.pop())
     return "all"
+
+
+def splits_of_paths(names: Sequence[str]) -> list[str]:
+    """The split that each of several data sets is by its folder's name. A lone `test_flight_north` is none."""
+    splits = [split_named(name) for name in names]
+    if "train" in splits and "all" not in splits:
+        return splits
+    plain = (any(pattern.fullmatch(name.lower().rstrip("0123456789_- ")) for pattern in _SPLITS) for name in names)
+    return [split if is_plain else "all" for split, is_plain in zip(splits, plain, strict=True)]
 
 
 class Listing:
@@ -100,6 +113,10 @@ class Listing:
             )
         return self._nearest(namesakes, label_file, split, self.name_of(label_file))
 
+    def photo_uploaded_as(self, name: str, label_file: Path, split: str) -> Path | None:
+        """The photo to which a web server gave the last part of `name`."""
+        return self._nearest(self._by_upload_name.get(_folded(name.rpartition("/")[2]), []), label_file, split, name)
+
     def closeness(self, photo: Path, label_file: Path, called: str) -> tuple[bool, int, int]:
         """How well a photo fits a label that calls it `called`: by name, by the folders named, then by place."""
         *folders, last = called.replace("\\", "/").split("/")
@@ -114,7 +131,7 @@ class Listing:
         self.problems.warn("Photos without labels, left out (an empty label marks background)", str(photo))
 
     def report_boxless(self, shape: str, label_file: Path, line: int | str | None = None) -> None:
-        self.problems.warn("Shapes that give no box, left out", f"{place(label_file, line)}: {shape}")
+        self.problems.warn("Photos with a shape that gives no box, left out", f"{place(label_file, line)}: {shape}")
 
     def _nearest(self, candidates: list[Path], label_file: Path, split: str, called: str) -> Path | None:
         """Cameras reuse names, so choose among namesakes by split and closeness, and never by chance."""
@@ -136,6 +153,13 @@ class Listing:
         photos = defaultdict(list)
         for path in self.photos:
             photos[_folded(_stem(path.name))].append(path)
+        return photos
+
+    @cached_property
+    def _by_upload_name(self) -> dict[str, list[Path]]:
+        photos = defaultdict(list)
+        for path in self.photos:  # Django's rule, which Label Studio follows
+            photos[re.sub(r"[^-\w.]", "", _folded(path.name).replace(" ", "_"))].append(path)
         return photos
 
     @cached_property

@@ -16,7 +16,7 @@ from tfdefect.datasets.download import download_cplid
 from tfdefect.datasets.formats import READERS
 from tfdefect.datasets.frames import WrongSize, upright_boxes
 from tfdefect.datasets.labels import UNLISTED, StatedPhoto, StatedSet
-from tfdefect.datasets.listing import Listing, split_named
+from tfdefect.datasets.listing import Listing, split_named, splits_of_paths
 from tfdefect.datasets.photos import Header, read_header
 from tfdefect.datasets.problems import UNREADABLE_PHOTOS, Problems
 from tfdefect.errors import UserError
@@ -60,9 +60,9 @@ def index_dataset(
     labels = {name: label for label, name in enumerate(dict.fromkeys(filter(None, declared + sorted(used))))}
 
     splits = defaultdict(list)
-    for source in sources:
-        # With `--data set/train --data set/val`, each path is a split.
-        whole = split_named(source.listing.root.name) if len(sources) > 1 else "all"
+    # With `--data set/train --data set/val`, each path is a split.
+    wholes = splits_of_paths([source.listing.root.name for source in sources]) if len(sources) > 1 else ["all"]
+    for source, whole in zip(sources, wholes, strict=True):
         for split, photo in _checked_photos(source, labels, wrong_size):
             splits[whole if split == "all" else split].append(photo)
     if not splits and not problems.has_errors:
@@ -133,8 +133,35 @@ def _read_source(listing: Listing, name: str, format: str | None) -> _Source:
         )
     ((kind, files),) = found.items()
     stated = READERS[kind].read(listing, files)
+    stated.photos = _without_strays(listing, stated.photos)
     _report_unlabelled(listing, stated)
     return _Source(name, listing, stated)
+
+
+def _without_strays(listing: Listing, claims: list[StatedPhoto]) -> list[StatedPhoto]:
+    """Labels of one folder show where its photos are. One that found its photo further off found only a namesake."""
+
+    def folders(claim: StatedPhoto) -> tuple[tuple[str, str], str]:
+        called = claim.called.replace("\\", "/").rpartition("/")[0]
+        return (str(claim.label_file).rpartition(os.sep)[0], called), str(claim.path).rpartition(os.sep)[0] + os.sep
+
+    fits: dict[tuple[str, str], dict[str, tuple[int, int]]] = defaultdict(dict)
+    for claim in claims:
+        origin, folder = folders(claim)
+        if origin[1] and claim.name is None and folder not in fits[origin]:
+            fits[origin][folder] = listing.closeness(claim.path, claim.label_file, claim.called)[1:]
+    strays = set()
+    for origin, found in fits.items():
+        best = max(found.values())
+        homes = tuple(folder for folder, fit in found.items() if fit == best)
+        strays |= {(origin, folder) for folder, fit in found.items() if fit < best and not folder.startswith(homes)}
+    kept = []
+    for claim in claims:
+        if strays and folders(claim) in strays:
+            listing.report_missing(claim.called, claim.label_file)
+        else:
+            kept.append(claim)
+    return kept
 
 
 def _report_unlabelled(listing: Listing, stated: StatedSet) -> None:
@@ -157,6 +184,8 @@ def _checked_photos(
     for (name, split, _), claims in sorted(entries.items()):
         same_photo = _closest_claims(source.listing, claims)
         first = same_photo[0]
+        if any(entry.incomplete for entry in same_photo):
+            continue
         if split == UNLISTED:
             problems.warn("Labelled photos that are in no split's list, left out", str(first.path))
             continue

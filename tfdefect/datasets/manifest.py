@@ -21,7 +21,7 @@ def describe_splits(dataset: Dataset) -> dict[str, Any]:
         return f"{photo.source}/{photo.name}" if prefixed else photo.name
 
     def entry(photo: Photo) -> dict[str, str]:
-        objects, (digest, thumbnail) = photo.annotations, fingerprint(photo.path)
+        objects, (digest, thumbnail, _) = photo.annotations, fingerprint(photo.path)
         labels = hashlib.sha256(objects.boxes.tobytes() + objects.labels.tobytes() + objects.ignore.tobytes())
         encoded = base64.b64encode(thumbnail).decode()
         return {"name": name(photo), "photo": digest, "labels": labels.hexdigest()[:24], "thumbnail": encoded}
@@ -47,6 +47,6 @@ def trained_on(description: Mapping[str, Any], photos: Sequence[Photo]) -> list[
     held_out = {entry["photo"] for split, entries in splits.items() if split != "train" for entry in entries}
     return [
         photo
-        for index, (photo, (digest, _)) in enumerate(zip(photos, prints, strict=True))
-        if digest in trained or (index in alike and digest not in held_out)
+        for index, (photo, (digest, _, blank)) in enumerate(zip(photos, prints, strict=True))
+        if (digest in trained and not blank) or (index in alike and digest not in held_out)
     ]

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from tfdefect.datasets.jpeg import decode_jpeg
 from tfdefect.datasets.limits import MAX_PHOTO_BYTES, MAX_PIXELS, check_size, read_bytes
 from tfdefect.errors import UserError
 
@@ -33,8 +33,7 @@ ORIENTATION_STEPS = {
     8: (True, False, True),
 }
 
-# Some cameras pad the last block. libjpeg reports that only once every pixel has been decoded without complaint.
-_HARMLESS_PADDING = re.compile(r"\b\d extraneous bytes before marker 0xd9")
+_DEEP_SAMPLES = re.compile(r"I;16|;16[BLN]")  # Pillow's names for 16 bits a sample
 
 # Pillow's own guard starts at 89 megapixels, below today's survey cameras.
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -62,7 +61,12 @@ def decode_photo(data: bytes, name: str, *, at_least: int | None = None) -> np.n
     """
     with _opened(io.BytesIO(data), len(data), name) as image:
         orientation = _orientation(image)
-        pixels = _decode_jpeg(data, at_least or 0) if image.format in ("JPEG", "MPO") else _decode_other(image)
+        deep = _DEEP_SAMPLES.search(str([image.mode, *getattr(image, "tile", ())[:1]]))  # colour shows in the tile
+        pixels = decode_jpeg(data, at_least or 0) if image.format in ("JPEG", "MPO") else _decode_other(image)
+    if deep and pixels.max() < 4096 >> 8:
+        raise UserError(
+            f"{name}: a 16-bit file with every value under 4096, which would look black; scale it to 8 or 16 bits"
+        )
     return orient(pixels, orientation)
 
 
@@ -101,13 +105,16 @@ def _opened(file: Path | io.BytesIO, size: int, name: str) -> Iterator[Image.Ima
         with Image.open(file, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            yield image
+            if not (raw := _is_raw(image)):
+                yield image
     except Image.DecompressionBombError as error:
         raise UserError(f"{name}: larger than the limit of {MAX_PIXELS // 10**6} megapixels") from error
     except UnidentifiedImageError as error:
         raise UserError(f"{name}: not a readable JPEG, PNG, BMP, TIFF or WebP photo") from error
     except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
         raise UserError(f"{name}: cut short or damaged ({error})") from error
+    if raw:
+        raise UserError(f"{name}: a raw file, of which only the preview could be read; develop it to JPEG or TIFF")
 
 
 def _orientation(image: Image.Image) -> int:
@@ -123,14 +130,10 @@ def _orientation(image: Image.Image) -> int:
     return orientation if orientation in ORIENTATION_STEPS else 1
 
 
-def _decode_jpeg(data: bytes, at_least: int) -> np.ndarray:
-    # OpenCV and Pillow paint the missing part of a damaged JPEG grey; simplejpeg raises.
-    try:
-        return simplejpeg.decode_jpeg(data, min_height=at_least, min_width=at_least)
-    except ValueError as error:
-        if not _HARMLESS_PADDING.search(str(error)):
-            raise
-        return simplejpeg.decode_jpeg(data, min_height=at_least, min_width=at_least, strict=False)
+def _is_raw(image: Image.Image) -> bool:
+    """A camera's raw file is a TIFF whose first picture is a small preview."""
+    tags = getattr(image, "tag_v2", {})
+    return ExifTags.Base.DNGVersion in tags or tags.get(ExifTags.Base.NewSubfileType) == 1
 
 
 def _decode_other(image: Image.Image) -> np.ndarray:

@@ -10,7 +10,7 @@ from tfdefect.datasets.checks import check_classes, check_held_out, find_leaks, 
 from tfdefect.datasets.loading import DataPaths, with_unique_ids
 from tfdefect.datasets.manifest import describe_splits, trained_on
 from tfdefect.datasets.problems import Problems
-from tfdefect.datasets.splits import assign_parts, group_keys
+from tfdefect.datasets.splits import assign_beside, assign_parts, group_keys
 from tfdefect.datasets.statistics import target_labels
 from tfdefect.errors import UserError
 from tfdefect.records import Dataset, Photo
@@ -51,14 +51,19 @@ def prepare_for_training(
     problems.raise_errors()
     if pool:
         shares = [1 / folds] * folds if folds else [1 - val_fraction, val_fraction]
-        held = assign_parts(pool, shares, seed, group_by) == (fold if folds else 1)
+        if val:
+            held = assign_beside(pool, (train, val), shares, seed, group_by) == 1
+        else:
+            held = assign_parts(pool, shares, seed, group_by) == (fold if folds else 1)
         log.info("Held out %d of %d photos for validation (seed %d).", held.sum(), len(pool), seed)
         train, val = train + tuple(itertools.compress(pool, ~held)), val + tuple(itertools.compress(pool, held))
-    elif group_by and (shared := set(group_keys(train, group_by)) & set(group_keys(val, group_by))):
-        raise UserError(
-            f"the data set's own train and val splits share {len(shared)} group(s), such as {min(shared)[1]!r}. "
-            "Set data.folds to split it anew, or leave data.group_by unset"
-        )
+    if group_by:
+        train_keys, val_keys = (set(group_keys(side, group_by, strict=not pool)) for side in (train, val))
+        if shared := train_keys & val_keys:
+            raise UserError(
+                f"the data set's own train and val splits share {len(shared)} group(s), such as {min(shared)[1]!r}. "
+                "Set data.folds to split it anew, or leave data.group_by unset"
+            )
 
     splits = {
         name: with_unique_ids(photos) for name, photos in (("train", train), ("val", val), ("test", test)) if photos

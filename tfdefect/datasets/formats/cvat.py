@@ -1,10 +1,19 @@
-"""CVAT for images 1.1. Boxes, polygons, ellipses and masks become boxes."""
+"""CVAT for images 1.1. Boxes, polygons, lines, ellipses and masks become boxes."""
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
-from tfdefect.datasets.labels import Box, StatedObject, StatedPhoto, StatedSet, box_around, box_around_turned
+from tfdefect.datasets.labels import (
+    Box,
+    StatedObject,
+    StatedPhoto,
+    StatedSet,
+    box_around,
+    box_around_line,
+    box_around_turned,
+)
 from tfdefect.datasets.listing import Listing, split_named
 from tfdefect.datasets.parsing import Element, parse_flag, read_xml
 
@@ -42,12 +51,16 @@ def _photo(listing: Listing, file: Path, image: Element) -> StatedPhoto | None:
     for shape in image:
         with listing.problems.reading(file, shape.sourceline):
             if box := _box(shape):
-                flags = {item.get("name"): item.text or "" for item in shape.iterchildren("attribute")}
-                crowd, difficult = (parse_flag(flags.get(flag, "")) for flag in ("is_crowd", "difficult"))
+                flags = {
+                    re.sub(r"[\W_]", "", item.get("name", "").lower()): item.text or ""
+                    for item in shape.iterchildren("attribute")
+                }
+                crowd, difficult = (parse_flag(flags.get(flag, "")) for flag in ("iscrowd", "difficult"))
                 label = shape.attrib["label"].strip()
                 photo.objects.append(StatedObject(label, box, file, shape.sourceline, crowd or difficult, crowd))
             elif shape.tag != "tag":
                 listing.report_boxless(shape.tag, file, shape.sourceline)
+                photo.incomplete = True
     return photo
 
 
@@ -63,10 +76,9 @@ def _box(shape: Element) -> Box | None:
             return box_around_turned(centre, radii, degrees) if degrees else (x0, y0, x1, y1)
         case "ellipse":
             return box_around_turned(numbers("cx", "cy"), numbers("rx", "ry"), degrees, ellipse=True)
-        case "polygon":
-            return box_around(
-                [float(value) for value in point.split(",")] for point in shape.attrib["points"].split(";")
-            )
+        case "polygon" | "polyline":
+            points = ([float(value) for value in point.split(",")] for point in shape.attrib["points"].split(";"))
+            return box_around(points) if shape.tag == "polygon" else box_around_line(points)
         case "mask":
             left, top, width, height = numbers("left", "top", "width", "height")
             return left, top, left + width, top + height

@@ -40,7 +40,12 @@ def _photo(listing: Listing, file: Path, split: str, task: dict[str, Any], entry
         return None  # nobody has looked at it, so it is not background
     address = urlsplit(task["data"].get("image") or next(iter(task["data"].values())))
     name = parse_qs(address.query).get("d", [unquote(address.path)])[0]  # local storage: /data/local-files/?d=NAME
-    path = listing.find_photo(name, file, split) or listing.find_photo(_UPLOAD_PREFIX.sub("", name), file, split)
+    uploaded = _UPLOAD_PREFIX.sub("", name)
+    path = (
+        listing.find_photo(name, file, split)
+        or listing.find_photo(uploaded, file, split)
+        or listing.photo_uploaded_as(uploaded, file, split)
+    )
     if path is None:
         listing.report_missing(name, file, entry)
         return None
@@ -62,8 +67,9 @@ def _photo(listing: Listing, file: Path, split: str, task: dict[str, Any], entry
             box = _box(shape, result["value"], photo.size)
             names = result["value"].get(kind) or labels.get(result.get("id")) or [""]
             photo.objects += [StatedObject(name.strip(), box, file, entry) for name in names]
-        elif result["value"].keys() & {"x", "points", "rle"} and kind not in _REGION_NOTES:
+        elif result["value"].keys() & {"x", "points", "vertices", "rle"} and kind not in _REGION_NOTES:
             listing.report_boxless(kind, file, entry)
+            photo.incomplete = True
     return photo
 
 

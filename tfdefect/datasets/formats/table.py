@@ -28,7 +28,9 @@ _HEADINGS = {
     "width": ("imagewidth", "width"),
     "height": ("imageheight", "height"),
     "split": ("split", "subset", "set"),
-    "ignore": ("difficult", "ignore", "iscrowd"),
+    "difficult": ("difficult",),
+    "ignore": ("ignore",),
+    "crowd": ("iscrowd",),
 }
 _CORNERS, _EXTENT = ("xmin", "ymin", "xmax", "ymax"), ("xmin", "ymin", "box_width", "box_height")
 _MOST_TITLE_ROWS = 50
@@ -73,19 +75,26 @@ def _read_file(listing: Listing, file: Path) -> list[StatedPhoto]:
         with listing.problems.reading(file, line):
             if not (name := row["filename"]):
                 raise ValueError("the row names no photo")
-            split = split_named(row["split"]) if row.get("split") else file_split
+            split = _split(row["split"]) if row.get("split") else file_split
             if (name, split) not in photos:
                 photos[name, split] = _photo(listing, file, line, row, split, mark)
             if (photo := photos[name, split]) and any(row[column] for column in (*box_columns, "class")):
                 x0, y0, x1, y1 = (parse_number(row[column], mark) for column in box_columns)
                 box = (x0, y0, x1, y1) if box_columns is _CORNERS else (x0, y0, x0 + x1, y0 + y1)
-                photo.objects.append(StatedObject(row["class"], box, file, line, parse_flag(row.get("ignore", ""))))
+                flags = {flag: parse_flag(row.get(flag, "")) for flag in ("difficult", "ignore", "crowd")}
+                photo.objects.append(StatedObject(row["class"], box, file, line, any(flags.values()), flags["crowd"]))
 
     found = [photo for photo in photos.values() if photo]
     relative = all(max(item.box) <= 1.01 for photo in found for item in photo.objects)
     for photo in found:
         photo.relative = relative
     return found
+
+
+def _split(value: str) -> str:
+    if (split := split_named(value)) == "all" and value.lower() != "all":
+        raise ValueError(f"{value!r} is not a split; write train, val or test, or leave it empty")
+    return split
 
 
 def _photo(listing: Listing, file: Path, line: int, row: Row, split: str, mark: str | None) -> StatedPhoto | None:
