@@ -85,3 +85,12 @@ def test_what_would_be_misread_is_refused(read):
         read([RESULT], category_ids=None)
     with pytest.raises(UserError, match="several photos"):
         read([RESULT | {"file_name": "x.jpg"}], [*PHOTOS, photo(id=1, path="/data/c/x.jpg")])
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [("train/1.jpg", "/d/val/1.jpg"), ("b/1.jpg", "/d/a/1.jpg"), ("train/images/1.jpg", "/d/val/images/1.jpg")],
+)
+def test_a_namesake_in_another_folder_is_refused(read, name, path):
+    with pytest.raises(UserError, match="is not a photo of this split"):
+        read([RESULT | {"file_name": name}], [photo(id=1, path=path)])

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
+from tfdefect.datasets.listing import split_named
 from tfdefect.datasets.parsing import read_json
 from tfdefect.errors import UserError
 from tfdefect.records import Detections, Photo
@@ -72,7 +73,7 @@ def _photo_indices(path: Path, results: Sequence[_Result], photos: Sequence[Phot
     if all(result.file_name for result in results):
         field, keys = "file_name", [str(result.file_name).replace("\\", "/") for result in results]
         known = _lookup(("/".join(p.path.parts[start:]) for start in range(len(p.path.parts))) for p in photos)
-        keys = [_longest_known_ending(key, known) for key in keys]
+        keys = [_known_ending(key, known, photos) for key in keys]
     else:
         field, keys = "image_id", [_plain(result.image_id) for result in results]
         known, stems = _lookup([_plain(p.id)] for p in photos), _lookup([_plain(p.path.stem)] for p in photos)
@@ -106,9 +107,18 @@ def _lookup(keys_of_each: Iterable[Iterable[str]]) -> dict[str, list[int]]:
     return dict(indices)
 
 
-def _longest_known_ending(name: str, known: Mapping[str, object]) -> str:
-    parts = name.split("/")
-    return next((ending for start in range(len(parts)) if (ending := "/".join(parts[start:])) in known), name)
+def _known_ending(name: str, known: Mapping[str, list[int]], photos: Sequence[Photo]) -> str:
+    """`name` without the folders above the data set, which may differ between computers.
+
+    Cameras reuse file names, so the photo's folder, its path within the data set and its split must agree.
+    """
+    parts = name.removeprefix("./").split("/")
+    for start in range(max(len(parts) - 1, 1)):
+        if (ending := "/".join(parts[start:])) in known:
+            photo, length = photos[known[ending][0]], len(parts) - start
+            splits = {split_named(*parts[:start][-1:]), split_named(*photo.path.parts[:-length][-1:])} - {"all"}
+            return ending if not start or (length > photo.name.count("/") and len(splits) < 2) else name
+    return name
 
 
 def _plain(image_id: int | str) -> str:
