@@ -14,6 +14,7 @@ from PIL import Image
 from tests.prediction.flights import BROKEN, INSULATOR, counting_predictor, numbered_flight, rows, save, statuses
 from tests.prediction.painted import dense, paint, predictor
 from tfdefect.cli.main import main
+from tfdefect.config import CANDIDATES
 from tfdefect.errors import UserError
 from tfdefect.inference.flight import layout
 from tfdefect.inference.flight.running import merge_shards
@@ -131,6 +132,28 @@ def test_a_photo_whose_defect_was_crowded_out_does_not_pass():
     (result,) = predictor(max_detections=1).predict(paint((96, 64), INSULATOR, BROKEN))
     assert result.status == "not examined"
     assert "limit of 1" in result.note
+
+
+def test_a_defect_beyond_the_candidates_does_not_pass():
+    boxes = np.float32([[5, 5, 60, 20]] * CANDIDATES + [[10, 10, 14, 14]])
+    scores = np.float32([[0.8, 0]] * CANDIDATES + [[0, 0.6]])
+    (result,) = predictor(lambda _: (boxes[None], scores[None])).predict(paint((96, 64)))
+    assert (result.status, len(result.detections)) == ("not examined", 1)
+
+
+def test_a_defect_beyond_the_merged_detections_does_not_pass(monkeypatch):
+    photo = paint((192, 128), (0, 78, 52, 94, 62, 0.9), (1, 10, 10, 15, 15, 0.4))  # four tiles see the insulator
+    assert [result.status for result in predictor(max_detections=3).predict(photo)] == ["findings"]
+    monkeypatch.setattr("tfdefect.inference.tile_geometry.MERGED", 3)
+    assert [result.status for result in predictor(max_detections=3).predict(photo)] == ["not examined"]
+
+
+def test_raw_files_other_videos_and_links_to_nothing_are_unreadable(tmp_path):
+    save(tmp_path / "v.jpg"), save(tmp_path / "preview.NEF")
+    (tmp_path / "v.h264").touch()
+    (tmp_path / "card").symlink_to("unmounted")
+    found = {result.photo: result.status for result in predictor().predict(tmp_path)}
+    assert found == {"v.jpg": "no findings"} | dict.fromkeys(["card", "preview.NEF", "v.h264"], "unreadable")
 
 
 def test_a_model_that_gives_nan_passes_no_photo(tmp_path):

@@ -8,9 +8,9 @@ from tests.prediction.painted import paint, predictor
 from tfdefect.inference.flight.video import frame_rate, read_frames
 
 
-def film(path, frames=12):
-    """Lossless, at 4 frames a second. In frame `n` the defect is at x = n."""
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"HFYU"), 4, (96, 64))
+def film(path, frames=12, codec="HFYU", rate=4):
+    """Lossless by default. In frame `n` the defect is at x = n."""
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), rate, (96, 64))
     for number in range(frames):
         writer.write(paint((96, 64), (1, number, 40, number + 8, 48, 0.8))[..., ::-1].copy())
     writer.release()
@@ -51,3 +51,13 @@ def test_an_interrupted_video_continues_at_its_frame(tmp_path):
     model, seen = counting_predictor()
     assert sightings(model.predict(path, tmp_path / "out")) == [(number, number / 4, number) for number in range(12)]
     assert len(seen) == 7
+
+
+@pytest.mark.parametrize("suffix", ["ts", "m2ts", "mpg"])
+def test_a_stream_without_a_length_never_passes_as_complete(tmp_path, suffix):
+    path = film(tmp_path / f"line.{suffix}", 60, "mpg2", 25)
+    *_, last = predictor().predict(path, every=10)
+    assert last.examined and "may be incomplete" in last.note
+    os.truncate(path, path.stat().st_size - 101)
+    *_, last = predictor().predict(path, every=10)
+    assert "may be incomplete" in last.note if suffix == "mpg" else last.status == "unreadable"

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 
@@ -9,13 +12,29 @@ from tfdefect.config import CANDIDATES
 from tfdefect.records import Detections
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class Selected(Detections):
+    cutoff: float  # a limit on their number may have dropped detections that score this much, but no more
+
+
+def cutoff_of(found: Detections) -> float:
+    return found.cutoff if isinstance(found, Selected) else -math.inf
+
+
+def best_of(scores: np.ndarray, most: int) -> tuple[np.ndarray, float]:
+    """The indices of the `most` best scores, best first, and the best score that is left out."""
+    order = np.argsort(-scores, kind="stable")
+    return order[:most], float(scores[order[most]]) if len(order) > most else -math.inf
+
+
 def select(
     boxes: np.ndarray, scores: np.ndarray, extent: np.ndarray, score_floor: float, nms_iou: float, most: int
-) -> Detections:
+) -> Selected:
     """Per-class NMS of [A,4] boxes with [A,K] scores, after clipping them to `extent` (width, height)."""
     flat = scores.ravel()
     pairs = np.flatnonzero(flat > score_floor)
-    pairs = pairs[np.argsort(-flat[pairs], kind="stable")[:CANDIDATES]]
+    best, cutoff = best_of(flat[pairs], CANDIDATES)
+    pairs = pairs[best]
     anchors, labels = np.divmod(pairs, scores.shape[1])
     found = Detections(np.clip(boxes[anchors], 0, np.tile(extent, 2)), flat[pairs], labels.astype(np.int32))
     found = found[np.all(found.boxes[:, 2:] > found.boxes[:, :2], axis=1)]
@@ -27,4 +46,5 @@ def select(
         )
         if len(kept) >= most or count >= len(found):
             break
-    return found[np.asarray(kept, int)[:most]]
+    found = found[np.asarray(kept, int)[:most]]
+    return Selected(found.boxes, found.scores, found.labels, float(found.scores[-1]) if len(found) == most else cutoff)

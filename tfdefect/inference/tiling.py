@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal
 
@@ -13,7 +13,7 @@ import numpy as np
 from tfdefect.errors import UserError
 from tfdefect.inference import tile_geometry as geometry
 from tfdefect.inference.metadata import Metadata
-from tfdefect.inference.selection import select
+from tfdefect.inference.selection import best_of, cutoff_of, select
 from tfdefect.records import Detections
 
 # "auto", "off", or the scale of the tiles in input pixels per photo pixel
@@ -75,11 +75,12 @@ class Tiler:
             np.concatenate([view.scores for view in views]),
             np.concatenate([view.labels for view in views]),
         )
-        best = np.argsort(-pooled.scores, kind="stable")[: self.merged]
+        best, cutoff = best_of(pooled.scores, self.merged)
         found = pooled[best]
         boxes = geometry.complete_cut_boxes(np, found.boxes, found.scores, found.labels, seen_in[best])
         by_class = found.scores[:, None] * (found.labels[:, None] == np.arange(found.labels.max() + 1))
-        return select(boxes, by_class, windows[0, 2:].astype(np.float32), 0.0, self.merge_iou, self.max_detections)
+        merged = select(boxes, by_class, windows[0, 2:].astype(np.float32), 0.0, self.merge_iou, self.max_detections)
+        return replace(merged, cutoff=max(cutoff, *map(cutoff_of, (merged, *views))))
 
 
 def check_tiles(tiles: object) -> None:

@@ -11,11 +11,12 @@ import numpy as np
 
 from tfdefect.datasets.photos import read_photo
 from tfdefect.errors import UserError
-from tfdefect.inference.flight.inputs import Source, printable
+from tfdefect.inference.flight.inputs import UNREAD_SUFFIXES, Source, is_dangling, printable
 from tfdefect.inference.flight.position import read_position
 from tfdefect.inference.flight.results import Found, Job, PhotoResult, Position, Status
-from tfdefect.inference.flight.video import is_video, read_frames
+from tfdefect.inference.flight.video import is_video, read_frames, states_length
 from tfdefect.inference.overlap import map_ahead, one_ahead
+from tfdefect.inference.selection import cutoff_of
 from tfdefect.inference.tiling import Tiler, Tiles
 from tfdefect.records import Detections
 
@@ -29,6 +30,7 @@ class Shot:
     source: Source
     pixels: np.ndarray | None = None
     problem: str = ""  # why there are no pixels
+    caveat: str = ""  # for the note of a shot that has pixels
     frame: int | None = None
     seconds: float | None = None
     position: Position = field(default_factory=Position)
@@ -69,6 +71,10 @@ def _shots(source: Source, every: int, start: int) -> Iterator[Shot]:
         yield Shot(source, np.asarray(source.content))
     elif path.exists() and not path.is_file():  # reading a pipe would never end
         yield Shot(source, problem="a folder that cannot be listed" if path.is_dir() else "not a regular file")
+    elif is_dangling(path):
+        yield Shot(source, problem="a link to a file or folder that is not there")
+    elif path.suffix.lower() in UNREAD_SUFFIXES:  # some would decode, but only to their preview
+        yield Shot(source, problem=f"{path.suffix.lower()} files are not read; convert it to JPEG, TIFF or MP4")
     elif not is_video(path):
         yield Shot(source)
     else:
@@ -80,7 +86,8 @@ def _shots(source: Source, every: int, start: int) -> Iterator[Shot]:
         except UserError as error:
             held.append(Shot(source, problem=_cause(error, source)))
         if held:
-            yield from (*held[:-1], replace(held[-1], last=True))
+            caveat = "" if states_length(path) else "this format states no length, so the video may be incomplete"
+            yield from (*held[:-1], replace(held[-1], last=True, caveat=caveat))
 
 
 def _decoded(shot: Shot) -> Shot:
@@ -110,9 +117,10 @@ def _judged(shot: Shot, detections: Detections, job: Job, tiler: Tiler) -> Photo
         for label, score, box in zip(kept.labels.tolist(), kept.scores.tolist(), boxes, strict=True)
     ]
     status, note = Status.FINDINGS if is_defect[kept.labels].any() else Status.NO_FINDINGS, ""
-    if len(detections) >= model.max_detections and detections.scores[-1] >= thresholds[is_defect].min():
-        note = f"the model's limit of {model.max_detections} detections may have crowded out defects"
+    if cutoff_of(detections) >= thresholds[is_defect].min():
+        note = f"the limit of {model.max_detections} detections, or that on candidates, may have crowded out defects"
         status = Status.NOT_EXAMINED if status is Status.NO_FINDINGS else status
+    note = "; ".join(filter(None, (note, shot.caveat)))
     tiles = len(tiler.windows(height, width)) - 1
     return _result(shot, status=status, note=note, width=width, height=height, tiles=tiles, detections=found)
 

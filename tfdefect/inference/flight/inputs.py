@@ -24,13 +24,13 @@ log = logging.getLogger(__name__)
 Input = str | os.PathLike[str] | np.ndarray
 Inputs = Input | Iterable[Input]
 
-_READ_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
 # Pictures and videos that cannot be decoded here. They are listed, so that they show as unreadable and do not vanish.
-_OTHER_PICTURE_SUFFIXES = {
-    *(".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef", ".orf", ".raf", ".rw2", ".iiq", ".3fr"),
+_OTHER_STILL_SUFFIXES = {
+    *(".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw", ".iiq", ".3fr"),
     *(".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2", ".gif", ".insp"),
-    *(".insv", ".mxf", ".3gp", ".flv", ".h264", ".h265"),
 }
+UNREAD_SUFFIXES = _OTHER_STILL_SUFFIXES | {".insv", ".mxf", ".3gp", ".flv", ".h264", ".h265"}
+_LISTED_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES | UNREAD_SUFFIXES
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -88,6 +88,11 @@ def printable(text: str) -> str:
     return os.fsencode(text).decode("utf-8", "backslashreplace")
 
 
+def is_dangling(path: str | Path) -> bool:
+    """Whether this is a link to nothing. It may stand for a whole card that is not mounted."""
+    return os.path.islink(path) and not os.path.exists(path)  # noqa: PTH110, PTH114 - quicker than a Path each
+
+
 def _expand(given: str) -> tuple[str, list[str]]:
     """The folder that a file, folder or glob starts in, and its files."""
     path = Path(given)
@@ -127,8 +132,9 @@ def _pictures(files: Iterable[str]) -> list[str]:
     developed = {stem for stem, suffix in parts if suffix.lower() in PHOTO_SUFFIXES}
     pictures, others = [], Counter[str]()
     for stem, suffix in parts:
-        alone = suffix.lower() in _OTHER_PICTURE_SUFFIXES and stem not in developed  # not the raw twin of a JPEG
-        if suffix.lower() in _READ_SUFFIXES or alone or stem.endswith(os.sep):
+        twin = suffix.lower() in _OTHER_STILL_SUFFIXES and stem in developed  # such as the raw file of a JPEG
+        listed = suffix.lower() in _LISTED_SUFFIXES or stem.endswith(os.sep) or is_dangling(stem + suffix)
+        if listed and not twin:
             pictures.append(stem + suffix)
         else:
             others[printable(suffix.lower()) or "without a suffix"] += 1

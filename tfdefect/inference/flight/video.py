@@ -14,8 +14,10 @@ import numpy as np
 
 from tfdefect.errors import UserError
 
-_COUNTED = frozenset({".mp4", ".m4v", ".mov", ".avi"})  # these state their number of frames; others only a duration
-VIDEO_SUFFIXES = _COUNTED | {".mkv", ".webm", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".wmv"}
+_COUNTED = frozenset({".mp4", ".m4v", ".mov", ".avi"})  # these state their number of frames; most others a duration
+_STREAMS = frozenset({".mts", ".m2ts", ".ts", ".mpg", ".mpeg"})  # these state neither
+VIDEO_SUFFIXES = _COUNTED | _STREAMS | {".mkv", ".webm", ".wmv"}
+_PACKETS = ((188, 0), (192, 4), (204, 0))  # of transport streams: bytes, and where the sync byte is
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # damage is reported in photos.csv, not over the progress bar
 
@@ -28,6 +30,10 @@ class Frame(NamedTuple):
 
 def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def states_length(path: Path) -> bool:
+    return path.suffix.lower() not in _STREAMS
 
 
 def read_frames(path: Path, every: int = 1, start: int = 0) -> Iterator[Frame]:
@@ -47,6 +53,14 @@ def read_frames(path: Path, every: int = 1, start: int = 0) -> Iterator[Frame]:
                 break
     if number == 0 or number < stated - slack:
         raise UserError(f"{path}: cut short or damaged: only {number} of its {max(stated, 0)} frames could be read")
+    if not states_length(path) and _ends_inside_packet(path):
+        raise UserError(f"{path}: cut short: it ends inside a packet, after {number} frames")
+
+
+def _ends_inside_packet(path: Path) -> bool:
+    with path.open("rb") as file:
+        start, size = file.read(1024), file.seek(0, os.SEEK_END)
+    return any(size % length for length, sync in _PACKETS if start[sync::length].startswith(b"\x47" * 4))
 
 
 def frame_rate(path: Path) -> float:
