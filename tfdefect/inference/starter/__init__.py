@@ -11,8 +11,7 @@ import numpy as np
 from filelock import FileLock
 from safetensors.numpy import load_file, save_file
 
-from tfdefect.config import read_config
-from tfdefect.datasets.cache import cache_folder
+from tfdefect.config import Config, read_config
 from tfdefect.inference.metadata import SAVED_MODEL_METADATA, read_metadata
 from tfdefect.inference.run_folder import RunFolder
 from tfdefect.startup import start_tensorflow
@@ -31,6 +30,10 @@ def is_starter(model: Path) -> bool:
     return model == Path("starter") and not model.exists()
 
 
+def starter_config() -> Config:
+    return read_config(FOLDER / CONFIG)
+
+
 def starter_classes() -> tuple[str, ...]:
     return read_metadata(FOLDER / METADATA).classes
 
@@ -39,7 +42,7 @@ def starter_detector() -> Detector:
     start_tensorflow()
     from tfdefect.detectors import build_detector
 
-    config = read_config(FOLDER / CONFIG).with_settings({"model.pretrained": False})
+    config = starter_config().with_settings({"model.pretrained": False})
     detector, weights = build_detector(config, len(starter_classes())), load_file(FOLDER / WEIGHTS)
     for variable in detector.network.weights:
         variable.assign(weights[variable.path].astype(np.float32))
@@ -50,6 +53,8 @@ def model_path(model: Path) -> Path:
     """`model` itself; or for the starter, its SavedModel, which is built in the cache on first use."""
     if not is_starter(model):
         return model
+    from tfdefect.datasets.cache import cache_folder  # its package is slow to import
+
     log.info("The starter model learned from 241 close-ups. Try the tools with it; do not clear a line with it.")
     digest = hashlib.sha256(b"".join((FOLDER / name).read_bytes() for name in (WEIGHTS, CONFIG, METADATA)))
     path = cache_folder() / "starter" / digest.hexdigest()[:16]
