@@ -11,7 +11,7 @@ from tfdefect.datasets import load_dataset
     [
         ("coco", {"val": (14, 177)}, "000000006818.jpg", ("toilet", [186.97, 471.83, 287.64, 527.92])),
         ("cplid-original", {"all": (5, 9)}, "001.jpg", ("defect", [752, 472, 805, 527])),
-        ("cvat", dict.fromkeys(["train", "val", "test"], (1, 2)), "img0.jpg", ("label1", [0, 2, 4, 4])),
+        ("cvat", dict.fromkeys(["train", "val", "test"], (2, 3)), "img1.jpg", ("label1", [1, 2, 6, 5])),
         ("labelme", {"all": (3, 9)}, "2011_000003.jpg", ("person", [191, 107.37, 313, 329.37])),
         ("roboflow-coco", {"test": (10, 18)}, "016_jpg.rf", ("defect", [452, 383, 489, 416.5])),
         ("roboflow-csv", {"all": (14, 20)}, "turnleft_04", ("turn_left", [101, 126, 246, 349])),

@@ -33,7 +33,7 @@ class StatedPhoto:
     id: int | str | None = None
     called: str = ""  # the path by which the label refers to the photo
     name: str | None = None  # for a photo that was stored inside its label file
-    incomplete: bool = False  # a shape gave no box, so its object would count as background
+    incomplete: bool = False  # a shape gave no box, so a photo with no other is not background
 
 
 @dataclass

@@ -131,7 +131,9 @@ class Listing:
         self.problems.warn("Photos without labels, left out (an empty label marks background)", str(photo))
 
     def report_boxless(self, shape: str, label_file: Path, line: int | str | None = None) -> None:
-        self.problems.warn("Photos with a shape that gives no box, left out", f"{place(label_file, line)}: {shape}")
+        self.problems.warn(
+            "Shapes that give no box, left out; so is a photo with no other", f"{place(label_file, line)}: {shape}"
+        )
 
     def _nearest(self, candidates: list[Path], label_file: Path, split: str, called: str) -> Path | None:
         """Cameras reuse names, so choose among namesakes by split and closeness, and never by chance."""

@@ -184,7 +184,7 @@ def _checked_photos(
     for (name, split, _), claims in sorted(entries.items()):
         same_photo = _closest_claims(source.listing, claims)
         first = same_photo[0]
-        if any(entry.incomplete for entry in same_photo):
+        if any(entry.incomplete for entry in same_photo) and not any(entry.objects for entry in same_photo):
             continue
         if split == UNLISTED:
             problems.warn("Labelled photos that are in no split's list, left out", str(first.path))
