@@ -134,6 +134,12 @@ class Train(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     validate_every: Count | None = None  # epochs; null validates about ten times
 
+    @model_validator(mode="after")
+    def _passes_are_equal(self) -> Self:
+        if self.batch_size % self.accumulate:
+            raise ValueError(f"batch_size={self.batch_size} must be a multiple of accumulate={self.accumulate}")
+        return self
+
 
 class Detect(Settings):
     score_floor: Annotated[float, Field(gt=0, lt=1)] = 0.001
@@ -170,15 +176,26 @@ class Config(Settings):
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         """A copy with `settings` changed; they are nested or named like `train.epochs`."""
         values, known = self.model_dump(), [key for key in self.flat() if "." in key]
-        for key, value in flatten(settings):
+        changes = dict(flatten(settings))
+        for key, value in changes.items():
             if key not in known:
                 raise UserError(f"'{key}' is not a setting of {self.preset}. Did you mean '{nearest(key, known)}'?")
             section, name = key.split(".")
             values[section][name] = value
+        if (
+            "model.long_side" in changes
+            and "model.size" not in changes
+            and self._fixes_size(changes["model.long_side"])
+        ):
+            raise UserError("model.long_side has no effect while model.size is set. Add model.size=null, or change it.")
         try:
             return self.model_validate(values)
         except ValidationError as error:
             raise UserError(_describe(error)) from None
+
+    def _fixes_size(self, long_side: object) -> bool:
+        """Whether a new `long_side` would be overruled. A resumed run repeats its old one, which is no change."""
+        return self.model.size is not None and long_side != getattr(self.model, "long_side", None)
 
 
 class CstdConfig(Config):

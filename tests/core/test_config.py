@@ -22,6 +22,7 @@ ROOT = Path(__file__).parents[2]
         ("cstd", {"train": {"rate": float("nan")}}, "train.rate cannot be nan"),
         ("cstd", {"model.size": [480, 650]}, "multiple of 32"),
         ("cstd", {"model.backbone": "swin"}, "'swin_t'"),
+        ("cstd", {"model.long_side": 1024}, "model.size=null"),
         ("cstd", {"data.fold": 2}, "fold counts from 0"),
         ("ssd-baseline", {"model.cbam": ["F1"]}, "needs fusion"),
         ("cstd-light", {}, "Did you mean 'cstd-lite'"),

@@ -20,15 +20,15 @@ DEMO = preset("demo").with_settings(SETTINGS)
 
 @pytest.mark.parametrize(
     ("batch", "passes", "available", "used"),
-    [(16, 1, 8, 8), (16, 1, 3, 2), (16, 4, 8, 2), (4, 1, 8, 2), (9, 1, 4, 3), (7, 1, 2, 1), (1, 1, 2, 1)],
+    [(16, 1, 8, 8), (16, 1, 3, 2), (16, 4, 8, 4), (4, 1, 8, 2), (9, 1, 4, 3), (7, 1, 2, 1), (1, 1, 2, 1)],
 )
 def test_as_many_devices_are_used_as_can_share_the_batch(batch, passes, available, used):
     assert devices.usable_devices(Train(batch_size=batch, accumulate=passes), available) == used
 
 
 def test_a_batch_that_does_not_divide_is_refused():
-    with pytest.raises(UserError, match=r"train\.batch_size=4 .*multiple of 3"):
-        devices.choose_devices(DEMO.with_settings({"train.accumulate": 3}))
+    with pytest.raises(UserError, match=r"batch_size=4 .*multiple of accumulate=3"):
+        DEMO.with_settings({"train.accumulate": 3})
     with pytest.raises(UserError, match=r"3 device.*multiple of 6"):
         devices.require_equal_parts(Train(batch_size=16, accumulate=2), replicas=3)
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfdefect.ops.anchors import Level, anchor_boxes
 from tfdefect.ops.boxes import centres, contains
+from tfdefect.ops.xla import either
 from tfdefect.pipeline.batch import Targets
 
 Outputs = dict[str, tf.Tensor]  # a network's raw [B,A,k] predictions, by name
@@ -47,5 +48,9 @@ class Detector(ABC):
         boxes = tf.where(positive[..., None], tf.gather(targets.boxes, index, batch_dims=1), 0.0)
         labels = tf.where(positive, tf.gather(targets.labels, index, batch_dims=1), -1)
         regions = tf.where(targets.ignore[..., None], targets.boxes, 0.0)
-        ignored = tf.reduce_any(contains(regions[:, :, None], centres(self.anchors)), axis=1)
+        ignored = either(
+            tf.reduce_any(targets.ignore),
+            lambda: tf.reduce_any(contains(regions[:, :, None], centres(self.anchors)), axis=1),
+            lambda: tf.zeros_like(positive),
+        )
         return boxes, labels, tf.cast(positive | ~ignored, tf.float32)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import keras
 import tensorflow as tf
 
@@ -12,6 +14,7 @@ from tfdefect.ops.anchors import CSTD_PAPER_SHAPES, cstd_levels
 from tfdefect.ops.assigners import assign_atss, assign_by_iou
 from tfdefect.ops.boxes import iou, sizes
 from tfdefect.ops.coder import decode_deltas
+from tfdefect.ops.xla import either
 from tfdefect.pipeline.batch import Targets
 
 
@@ -46,8 +49,8 @@ class Cstd(Detector):
         return terms, tf.reduce_sum(positive)
 
     def _assign(self, targets: Targets, epoch: tf.Tensor) -> tf.Tensor:
-        matched = assign_atss(targets.boxes, targets.valid, self.levels)
+        atss = partial(assign_atss, targets.boxes, targets.valid, self.levels)
         if not self.settings.iou_epochs:
-            return matched
-        warm_up = assign_by_iou(targets.boxes, targets.valid, self.anchors)
-        return tf.where(epoch < self.settings.iou_epochs, warm_up, matched)
+            return atss()
+        warm_up = partial(assign_by_iou, targets.boxes, targets.valid, self.anchors)
+        return either(epoch < self.settings.iou_epochs, warm_up, atss)

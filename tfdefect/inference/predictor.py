@@ -89,7 +89,7 @@ class Predictor:
 
 
 def load(model: str | os.PathLike[str], *, fastest: bool = False) -> Predictor:
-    """Open a run folder, an export or `starter`. With `fastest`, a run uses the quickest installed runtime that agrees."""
+    """Open a run, an export or `starter`. With `fastest`, a run uses the quickest installed runtime that agrees."""
     path = model_path(Path(model))
     return Predictor(*(open_fastest if fastest else open_model)(path), source=path.absolute())
 

@@ -21,6 +21,7 @@ from tfdefect.inference.serving import Signatures
 from tfdefect.models.folding import fold_batch_norms
 from tfdefect.ops.letterbox import fitted_size, letterbox, resize
 from tfdefect.records import Detections
+from tfdefect.startup import full_float32
 
 SCORE_TOLERANCE = 0.01
 BOX_TOLERANCE = 1.0  # pixels
@@ -55,6 +56,7 @@ def write_saved_model(detector: Detector, metadata: Metadata, sample: np.ndarray
         _check(partial, Predictor(tensorflow_runtime(dense), metadata), sample)
 
 
+@full_float32()
 def _check(path: Path, source: Predictor, sample: np.ndarray) -> None:
     # Fitted beforehand, because the two resizers round differently and an undertrained model's ranking is that frail.
     model = source.metadata

@@ -46,7 +46,8 @@ class Signatures:
             return inputs[0], extent, _width_and_height(photo)
 
         signature = tf.TensorSpec([*model.size, 3], tf.uint8), PAIR, PAIR
-        inputs, extents, sizes = tf.map_fn(fit, images, fn_output_signature=signature)
+        with tf.device("CPU:0"):  # strings and decoders exist only there
+            inputs, extents, sizes = tf.map_fn(fit, images, fn_output_signature=signature)
         whole = _detect(self._dense, model, inputs, extents, sizes)
         # A photo that needs tiles is decoded again, so that a request's large photos are never all in memory.
         return self._add_tiles(whole, sizes, lambda index: self._decode(images[index]))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import keras
 import tensorflow as tf
 
+from tfdefect.ops.xla import compiling_with_xla
+
 
 @keras.saving.register_keras_serializable("tfdefect")
 class DepthwiseConv(keras.layers.DepthwiseConv2D):
@@ -16,7 +18,7 @@ class DepthwiseConv(keras.layers.DepthwiseConv2D):
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         (side, _), (stride, _) = self.kernel_size, self.strides
         plain = self.depth_multiplier == 1 and not self.use_bias and (stride == 1 or self.padding == "valid")
-        if not plain or tf.__internal__.get_enclosing_xla_context() is None:
+        if not plain or not compiling_with_xla():
             return super().call(inputs)
         margin = [side // 2] * 2 if self.padding == "same" else [0, 0]
         padded = tf.cast(tf.pad(inputs, [[0, 0], margin, margin, [0, 0]]), tf.float32)

@@ -27,6 +27,8 @@ class Views:
         self._stretch = isinstance(config, SsdConfig)
         self._cache: dict[tuple[int, tuple[int, int]], np.ndarray] = {}
         self._room = config.machine.cache_megabytes << 20
+        # Whole views are small and as slow to decode, so full-size photos may not crowd them out.
+        self._reserved = min(self._room // 2, len(photos) * 3 * self.size[0] * self.size[1])
         self._lock = threading.Lock()
 
     def whole(self, index: int) -> View:
@@ -74,7 +76,8 @@ class Views:
             pixels = resize(read_photo(self.photos[index].path), size)
             # Nothing is evicted: under a shuffle, one photo is as likely to be wanted next as another.
             with self._lock:
-                if pixels.nbytes <= self._room:
+                is_whole = size[0] <= self.size[0] and size[1] <= self.size[1]
+                if pixels.nbytes <= self._room - (0 if is_whole else self._reserved):
                     self._cache[index, size] = pixels
                     self._room -= pixels.nbytes
         return pixels

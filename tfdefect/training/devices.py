@@ -56,7 +56,8 @@ def uses_xla(config: Config) -> bool:
 def usable_devices(train: Train, available: int) -> int:
     """The most devices that can share a batch equally."""
     parts = {count: divmod(train.batch_size, count * train.accumulate) for count in range(1, available + 1)}
-    return max((count for count, (photos, rest) in parts.items() if photos >= FEWEST_PHOTOS and not rest), default=1)
+    fewest = FEWEST_PHOTOS if train.accumulate == 1 else 1  # whoever accumulates is short of memory
+    return max((count for count, (photos, rest) in parts.items() if photos >= fewest and not rest), default=1)
 
 
 def require_equal_parts(train: Train, replicas: int) -> None:

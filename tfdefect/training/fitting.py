@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from tfdefect.inference.metadata import Metadata, usual_defects
 from tfdefect.ops.anchors import fit_shapes
 from tfdefect.ops.letterbox import input_size_for
 from tfdefect.records import Dataset
+from tfdefect.training.run_record import describe_source
 
 LOST_SHARE = 0.2  # of a class's boxes, above which whole photos will not do
 UNTUNED_THRESHOLD = 0.5
@@ -35,7 +37,7 @@ def fit_to_data(config: Config, dataset: Dataset) -> Config:
         tiles = decided["tiles.train"] = any(lost[labels == label].mean() > LOST_SHARE for label in np.unique(labels))
     if isinstance(config, CstdConfig) and config.model.anchors is None:
         seen = np.concatenate([whole, np.minimum(tiled, max(config.model.size or ()))]) if tiles else whole
-        decided["model.anchors"] = fit_shapes(seen)
+        decided["model.anchors"] = _inherited_anchors(config.train.start_from, dataset.classes) or fit_shapes(seen)
     if config.train.frozen_share is None:
         decided["train.frozen_share"] = float(config.train.start_from is not None)
     return config.with_settings(decided)
@@ -58,6 +60,14 @@ def describe_model(config: Config, dataset: Dataset) -> Metadata:
         nms_iou=config.detect.nms_iou,
         max_detections=config.detect.max_detections,
     )
+
+
+def _inherited_anchors(source: Path | None, classes: tuple[str, ...]) -> tuple[tuple[float, float], ...] | None:
+    """Those of a starting model with the same classes, whose box layers would be wrong for any others."""
+    if source is None:
+        return None
+    config, known = describe_source(source)
+    return config.model.anchors if isinstance(config, CstdConfig) and known == classes else None
 
 
 def _defect_classes(config: Config, classes: tuple[str, ...]) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from tfdefect.config import Config, parse_config, read_config
 from tfdefect.errors import UserError
 from tfdefect.files import PARTIAL_PREFIX, write_text, writing
 from tfdefect.inference.run_folder import RunFolder
+from tfdefect.inference.starter import is_starter, starter_classes, starter_config
 from tfdefect.training.checkpoints import list_checkpoints
 
 LOCK = ".lock"
@@ -47,6 +48,16 @@ def read_record(run: RunFolder) -> RunRecord:
         return RunRecord.model_validate_json(run.record.read_bytes())
     except (OSError, ValidationError):
         raise UserError(f"{run.record}: missing, damaged, or written by a newer tfdefect") from None
+
+
+def describe_source(source: Path) -> tuple[Config, tuple[str, ...]]:
+    """The config and classes of the model that `train.start_from` names."""
+    if is_starter(source):
+        return starter_config(), starter_classes()
+    run = RunFolder(source)
+    if not run.best.is_file():
+        raise UserError(f"train.start_from: {source} is not a finished run: it has no {run.best.name}")
+    return read_config(run.config), read_record(run).classes
 
 
 def unused_folder(preset: str) -> Path:

@@ -145,7 +145,7 @@ def finish_run(
     title = f"{config.preset} on the {scored} split"
     with writing(run.path), tempfile.TemporaryDirectory() as drafts:
         write_evaluation(drafts, evaluation, history=run.read_history(), title=title)
-        for name in (REPORT_FILE, METRICS_FILE):  # whole or not at all, and last the one that marks a finished run
+        for name in (METRICS_FILE, REPORT_FILE):  # whole or not at all, and last the one that marks a finished run
             with replacing(run.path / name) as partial:
                 shutil.copyfile(Path(drafts, name), partial)
     return evaluation

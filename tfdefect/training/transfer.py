@@ -10,9 +10,7 @@ import keras
 
 from tfdefect.errors import UserError
 from tfdefect.inference.networks import load_network
-from tfdefect.inference.run_folder import RunFolder
-from tfdefect.inference.starter import is_starter, starter_classes
-from tfdefect.training.run_record import read_record
+from tfdefect.training.run_record import describe_source
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +18,7 @@ log = logging.getLogger(__name__)
 def transfer_weights(source: Path, network: keras.Model, backbone: keras.Model, classes: Sequence[str]) -> None:
     """Copy every weight of the `source` run that fits. The class layers stay new unless the classes are the same."""
     offered = {variable.path: variable for variable in load_network(source).weights}
-    known = starter_classes() if is_starter(source) else read_record(RunFolder(source)).classes
-    same_classes = known == tuple(classes)
+    same_classes = describe_source(source)[1] == tuple(classes)
 
     def fits(variable: keras.Variable) -> bool:
         reusable = same_classes or not variable.path.startswith("classes_")

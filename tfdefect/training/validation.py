@@ -25,7 +25,6 @@ from tfdefect.training.devices import uses_xla
 from tfdefect.training.faults import DIVERGENCE_ADVICE
 
 LOSS_BATCHES, LOSS_BATCH_SIZE = 8, 4  # the loss only draws a curve, so a sample of the photos will do
-XLA_BATCH_SIZE = 16
 
 
 class Validator:
@@ -33,16 +32,17 @@ class Validator:
         self.photos = photos
         images = tf.TensorSpec(detector.network.input_shape, tf.uint8)
         xla = uses_xla(config)
+        xla_batch = max(LOSS_BATCH_SIZE, config.train.batch_size // config.train.accumulate)  # fits where a pass does
         network = tf.function(
             lambda images: detector.network(tf.cast(images, tf.float32)),
             input_signature=[images],
             jit_compile=xla,
             autograph=False,
         )
-        network = _at_fixed_batch(network, XLA_BATCH_SIZE) if xla else network
+        network = _at_fixed_batch(network, xla_batch) if xla else network
         dense = tf.function(lambda images: detector.decode(network(images)), input_signature=[images], autograph=False)
         runtime = tensorflow_runtime(dense)
-        self.predictor = Predictor(replace(runtime, batch_size=XLA_BATCH_SIZE) if xla else runtime, metadata)
+        self.predictor = Predictor(replace(runtime, batch_size=xla_batch) if xla else runtime, metadata)
         self._batches = whole_photo_batches(Views(photos, config), LOSS_BATCH_SIZE, LOSS_BATCHES)
 
         @tf.function(autograph=False)

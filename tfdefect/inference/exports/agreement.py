@@ -10,6 +10,7 @@ import numpy as np
 from tfdefect.errors import UserError
 from tfdefect.inference.formats import Precision
 from tfdefect.inference.runtimes import Dense
+from tfdefect.startup import full_float32
 
 COMPARED = 100  # best (anchor, class) pairs of an image
 # Several times the rounding that each precision brings; a wrong operation gives far more.
@@ -42,7 +43,8 @@ def deviation(source: Dense, export: Dense, images: Iterable[np.ndarray]) -> Dev
 
 
 def require_agreement(source: Dense, export: Dense, images: Iterable[np.ndarray], precision: Precision) -> Deviation:
-    found, allowed = deviation(source, export, images), TOLERANCES[precision]
+    with full_float32():
+        found, allowed = deviation(source, export, images), TOLERANCES[precision]
     if not all(part <= allowed for part in found):
         raise UserError(
             f"The export disagrees with its source, so it was not kept: {found}, and {precision} allows {allowed:.1%}."
