@@ -1,3 +1,6 @@
+import gc
+import signal
+
 import pytest
 
 from tests.exports.squares import assert_finds_the_squares, square_photo, write_squares_run
@@ -70,3 +73,14 @@ def test_tensorflow_stays_where_no_cache_can_be_written(tmp_path, squares_run, m
 def test_a_saved_model_is_run_as_given(squares_run, cache):
     assert load(squares_run / "saved_model", fastest=True).runtime.name == "TensorFlow"
     assert not list(cache.iterdir())
+
+
+def test_signals_still_arrive_after_openvino_has_been_dropped(squares_run, only_openvino):
+    assert load(squares_run, fastest=True).runtime.name == OPENVINO.title
+    gc.collect()
+    with pytest.raises(KeyboardInterrupt):
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            signal.raise_signal(signal.SIGINT)
+        finally:
+            signal.signal(signal.SIGINT, before)

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -105,8 +106,16 @@ def _open_onnx(file: Path) -> tuple[Dense, str | None]:
     return lambda image: session.run(["boxes", "scores"], {"images": image}), text
 
 
-def _open_openvino(file: Path) -> tuple[Dense, str | None]:
+@cache
+def openvino_core() -> Any:
+    """The one Core, kept to the end. Unloading its CPU plug-in frees the signal stack, and then Ctrl-C crashes."""
     core = OPENVINO.require("openvino").Core()
+    core.get_versions("CPU")  # loads the plug-in
+    return core
+
+
+def _open_openvino(file: Path) -> tuple[Dense, str | None]:
+    core = openvino_core()
     model = core.read_model(file)
     # Left to itself, it computes in 16 bits where the CPU can, which moves boxes by pixels.
     compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})

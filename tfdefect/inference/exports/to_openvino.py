@@ -11,6 +11,7 @@ import numpy as np
 from tfdefect.inference.exports.float_ends import Node, float_ends
 from tfdefect.inference.exports.source import Source
 from tfdefect.inference.formats import METADATA_KEY, OPENVINO, Precision
+from tfdefect.inference.runtimes import openvino_core
 
 
 def write_openvino(source: Source, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
@@ -25,6 +26,7 @@ def write_openvino(source: Source, precision: Precision, calibration: list[np.nd
 
 
 def _quantise(model: Any, calibration: list[np.ndarray]) -> Any:
+    openvino_core()  # before NNCF makes and drops Cores of its own
     nncf = OPENVINO.require("nncf")
     logging.getLogger("nncf").setLevel(logging.ERROR)
     nodes = (
