@@ -59,6 +59,12 @@ def test_float_ends_are_the_stem_and_what_feeds_no_convolution():
     assert set(float_ends(nodes, "Conv")) == {"scale", "stem", "second", "fine head", "coarse head", "decode"}
 
 
+def test_a_transformer_stays_in_floating_point_up_to_the_neck():
+    kinds = ["Conv", "Erf", "MatMul", "Rsqrt", "Mul", "Conv", "Conv", "Conv", "Sqrt"]
+    nodes = [Node(str(index), [index - 1], [index], kind) for index, kind in enumerate(kinds)]
+    assert set(float_ends(nodes, "Conv")) == set("012345") | set("78")
+
+
 def test_litert_leaves_the_attention_gates_in_floating_point():
     graph = [
         ("stem", ["images"], "CONV_2D"),

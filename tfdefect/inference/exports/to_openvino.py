@@ -38,10 +38,16 @@ def _quantise(model: Any, calibration: list[np.ndarray]) -> Any:
         )
         for node in model.get_ordered_ops()
     )
+    # The SSD's resizing multiplies from the left, and the CPU plug-in cannot load such a product once it is quantised.
+    resizers = [
+        node.get_friendly_name()
+        for node in model.get_ordered_ops()
+        if node.get_type_name() == "MatMul" and node.input_value(0).get_node().get_type_name() == "Constant"
+    ]
     return nncf.quantize(
         model,
         nncf.Dataset([image[None] for image in calibration]),
         preset=nncf.QuantizationPreset.MIXED,
         subset_size=len(calibration),
-        ignored_scope=nncf.IgnoredScope(names=float_ends(nodes, "Convolution"), validate=False),
+        ignored_scope=nncf.IgnoredScope(names=float_ends(nodes, "Convolution") + resizers, validate=False),
     )
