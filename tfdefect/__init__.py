@@ -27,7 +27,7 @@ _HOMES = {
     "build_cstd": "models.cstd",
     "build_ssd": "models.ssd",
 }
-__all__ = list(_HOMES)
+__all__ = ["start_tensorflow", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
