@@ -10,6 +10,7 @@ import numpy as np
 from tfdefect.config import Config, CstdConfig, SsdConfig, nearest
 from tfdefect.datasets.statistics import SMALLEST_LEARNABLE, target_labels, target_sizes, whole_scales
 from tfdefect.errors import UserError
+from tfdefect.evaluation.thresholds import UNTUNED_THRESHOLD
 from tfdefect.inference.metadata import Metadata, usual_defects
 from tfdefect.ops.anchors import fit_shapes
 from tfdefect.ops.letterbox import input_size_for
@@ -17,7 +18,6 @@ from tfdefect.records import Dataset
 from tfdefect.training.run_record import describe_source
 
 LOST_SHARE = 0.2  # of a class's boxes, above which whole photos will not do
-UNTUNED_THRESHOLD = 0.5
 
 
 def fit_to_data(config: Config, dataset: Dataset) -> Config:
