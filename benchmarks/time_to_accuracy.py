@@ -25,7 +25,7 @@ from tfdefect.evaluation.results_file import read_results
 from tfdefect.inference.run_folder import RunFolder
 
 KERASCV = "kerascv-yolov8"
-STARTS = {"yolo11n": "scratch", "yolo26n": "scratch", "yolo11n-resnet18": "ImageNet", KERASCV: "scratch"}
+STARTS = {"yolo11n": "scratch", "yolo26n": "scratch", "yolo11n-mobilenetv4": "ImageNet", KERASCV: "scratch"}
 
 Curve = list[tuple[float, float, float]]  # seconds since launch, mAP50 and AP50-95 in percent
 
