@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from tfdefect.layers.attention import ChannelGate, SpatialGate
 from tfdefect.layers.depthwise import DepthwiseConv
+from tfdefect.layers.dilated import DilatedConv
 from tfdefect.layers.norm import BatchNorm, L2Norm
 from tfdefect.layers.resize import BilinearResize
 
@@ -59,6 +60,19 @@ def test_depthwise_convolution_is_the_same_under_xla(side, stride, padding):
     expected, compiled = layer(MAPS), tf.function(layer, jit_compile=True)
     np.testing.assert_allclose(compiled(MAPS), expected, atol=1e-5)
     assert "convolution(" not in compiled.experimental_get_compiler_ir(MAPS)()
+
+
+def test_dilated_convolution_trains_as_it_predicts():
+    layer = DilatedConv(5, 3, padding="same", dilation_rate=4, activation="relu", bias_initializer="random_normal")
+    maps, results = tf.constant(MAPS[:, :7]), []
+    for training in (False, True):
+        with tf.GradientTape() as tape:
+            tape.watch(maps)
+            outputs = layer(maps, training=training)
+            loss = tf.reduce_mean(outputs**2)
+        results.append([outputs, *tape.gradient(loss, [maps, *layer.weights])])
+    for expected, found in zip(*results, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_layers_reload(tmp_path):

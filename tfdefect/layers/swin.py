@@ -77,7 +77,7 @@ class WindowAttention(keras.layers.Layer):
         mask = shift_mask((padded_height, padded_width), self.window, (down, right)) if down or right else None
         windows = self._attend(self._to_windows(features), mask)
         features = _roll(self._from_windows(windows, padded_height, padded_width), -down, -right)
-        return features[:, :height, :width]
+        return tf.slice(features, [0] * 4, [-1, height, width, -1])  # indexing has a far slower gradient on a CPU
 
     def _to_windows(self, features: tf.Tensor) -> tf.Tensor:
         """[B,H,W,C] to [tokens,C], window after window."""

@@ -85,7 +85,7 @@ def _swap(pairs: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
 
 
 def _warp_pixels(batch: Batch, panes: Panes) -> tf.Tensor:
-    """Sample each output pixel bilinearly from its pane's photo."""
+    """[3,B,H,W]: each output pixel, sampled bilinearly from its pane's photo."""
     _, height, width, _ = batch.images.shape
     extents = _swap(tf.gather(batch.extents, panes.sources), panes.transposed)
     strides = _swap(tf.constant([1, width]), panes.transposed)
@@ -125,14 +125,11 @@ def _warp_pixels(batch: Batch, panes: Panes) -> tf.Tensor:
     left, right, across, inside_x = (spread(values[:, :, None, :]) for values in along(0, width))
     top, bottom, down, inside_y = (spread(values[:, :, :, None]) for values in along(1, height))
     # Channels lead, so that the per-pixel shares broadcast over whole planes: on a CPU that is several times faster.
-    planes = tf.transpose(tf.reshape(batch.images, [-1, 3]))
+    pixels = tf.reshape(batch.images, [-1, 3])
     corners = top + left, top + right, bottom + left, bottom + right
-    channels = []
-    for plane in tf.unstack(planes):
-        a, b, c, d = (tf.cast(tf.gather(plane, corner), tf.float32) for corner in corners)
-        upper, lower = a + (b - a) * across, c + (d - c) * across
-        channels.append(tf.where(inside_x & inside_y, upper + (lower - upper) * down, float(PAD_GREY)))
-    return tf.stack(channels, axis=-1)
+    a, b, c, d = (tf.cast(tf.transpose(tf.gather(pixels, corner), [3, 0, 1, 2]), tf.float32) for corner in corners)
+    upper, lower = a + (b - a) * across, c + (d - c) * across
+    return tf.where(inside_x & inside_y, upper + (lower - upper) * down, float(PAD_GREY))
 
 
 def _warp_targets(targets: Targets, panes: Panes) -> Targets:
@@ -151,10 +148,10 @@ def _warp_targets(targets: Targets, panes: Panes) -> Targets:
     )
 
 
-def _recolour(images: tf.Tensor, settings: Augment, draws: tf.Tensor) -> tf.Tensor:
-    """Saturation, contrast about mid-grey and brightness, as one colour matrix an image."""
+def _recolour(planes: tf.Tensor, settings: Augment, draws: tf.Tensor) -> tf.Tensor:
+    """[3,B,H,W] → [B,H,W,3], with a change of saturation, of contrast about mid-grey and of brightness."""
     ranges = [settings.saturation, settings.contrast, settings.brightness]
     saturation, contrast, brightness = tf.unstack((1 + (2 * draws - 1) * ranges)[:, :, None, None], axis=1)
-    matrix = (saturation * tf.eye(3) + (1 - saturation) * LUMA[:, None]) * contrast * brightness
-    pixels = tf.matmul(tf.reshape(images, [images.shape[0], -1, 3]), matrix) + PAD_GREY * (1 - contrast) * brightness
-    return tf.reshape(tf.clip_by_value(pixels, 0, 255), images.shape)
+    grey, gain = tf.tensordot(LUMA, planes, 1), contrast * brightness
+    planes = planes * (saturation * gain) + (grey * ((1 - saturation) * gain) + PAD_GREY * (brightness - gain))
+    return tf.transpose(tf.clip_by_value(planes, 0, 255), [1, 2, 3, 0])

@@ -37,13 +37,17 @@ class Optimizer:
         beta_2 = tf.where(enabled > 0, ADAM_BETA_2, 1.0)
         updates = tf.maximum(self._updates.assign_add(enabled), 1)
         adam_rate = rate * tf.sqrt(1 - ADAM_BETA_2**updates) / (1 - self.settings.momentum**updates)
+        kept = 1 - rate * decay
         for variable, gradient, slots in zip(self.variables, gradients, self._slots, strict=True):
             weight, decays = variable.value, variable.name.endswith("kernel")
             if self.settings.optimizer == "adamw":
-                mean = slots[0].assign(momentum * slots[0] + (1 - momentum) * gradient)
-                square = slots[1].assign(beta_2 * slots[1] + (1 - beta_2) * tf.square(gradient))
-                change = adam_rate * mean / (tf.sqrt(square) + ADAM_EPSILON)
-                weight.assign_sub(change + rate * decay * weight if decays else change)
+                if decays:
+                    weight.assign(weight * kept)
+                # The bias correction is already in the rate, so the two powers are 0.
+                tf.raw_ops.ResourceApplyAdam(
+                    var=weight.handle, m=slots[0].handle, v=slots[1].handle, grad=gradient, lr=adam_rate,
+                    beta1=momentum, beta2=beta_2, epsilon=ADAM_EPSILON, beta1_power=0.0, beta2_power=0.0,
+                )  # fmt: skip
             else:
                 gradient = rate * (gradient + decay * weight if decays else gradient)
                 weight.assign_sub(

@@ -110,14 +110,15 @@ class TrainStep:
             with tf.GradientTape() as tape:
                 outputs = self.detector.network(images, training=True)
                 losses, positives = self.detector.losses(outputs, targets, settings.epoch)
-                # Only to keep half-precision gradients in range; it is taken out again below.
-                scale = self.loss_scale / tf.maximum(positives, 1)
+                # Only to keep float16 gradients in range; it is taken out again below.
+                scale = self.loss_scale / tf.maximum(positives, 1) if self.scales_loss else 1.0
                 loss = tf.add_n(list(losses.values())) * scale
         finally:
             self.detector.backbone.trainable = True
         variables = [variable.value for variable in self._trained(frozen)]
         gradients = tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
-        return Sums([tf.convert_to_tensor(gradient) / scale for gradient in gradients], losses, positives)
+        gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
+        return Sums([gradient / scale for gradient in gradients] if self.scales_loss else gradients, losses, positives)
 
     def _update(self, frozen: bool, sums: Sums, settings: StepSettings) -> tf.Tensor:
         positives = tf.maximum(sums.positives, 1)

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 import keras
 import numpy as np
 
+from tfdefect.layers.dilated import DilatedConv
+
 # Each stage's width, and where its convolutions sit in the checkpoint's `features` list.
 _STAGES = ((64, (0, 2)), (128, (5, 7)), (256, (10, 12, 14)), (512, (17, 19, 21)), (512, (24, 26, 28)))
 
@@ -53,4 +55,5 @@ def _conv(
 ) -> keras.KerasTensor:
     # With no normalisation, the default initialiser would let the signal fade through thirteen layers.
     options = {"padding": "same", "activation": "relu", "kernel_initializer": "he_uniform"}
-    return keras.layers.Conv2D(filters, kernel, dilation_rate=dilation, name=name, **options)(features)
+    kind = DilatedConv if dilation > 1 else keras.layers.Conv2D
+    return kind(filters, kernel, dilation_rate=dilation, name=name, **options)(features)
