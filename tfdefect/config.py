@@ -144,6 +144,8 @@ class Train(Settings):
 class Detect(Settings):
     score_floor: Annotated[float, Field(gt=0, lt=1)] = 0.001
     nms_iou: Share = 0.6
+    vote: bool = False  # move each box to the mean of those that NMS drops for it
+    flips: bool = False  # also look at the photo flipped as in training, and average the two; takes twice as long
     max_detections: Annotated[int, Field(ge=1, le=CANDIDATES)] = 300
     recall: Annotated[float, Field(gt=0, le=1)] | None = None  # choose thresholds for this recall, not for best F1
     defect_classes: tuple[str, ...] | None = None  # null: every class but one named "insulator"

@@ -29,6 +29,7 @@ CSTD_PLUS = _derive(
     train={"epochs": 100, "batch_size": 8, "rate": 1e-3, "backbone_rate": 0.1, "average": 0.995},
     augment={"flip_vertical": 0.5, "transpose": 0.25, "zoom": 0.5, "mosaic": 0.7, "focus": 0.75, "settle": 0.15},
     tiles={"train": None},
+    detect={"vote": True, "flips": True},
 )
 CSTD_LITE = _derive(
     CSTD_PLUS,
@@ -36,6 +37,7 @@ CSTD_LITE = _derive(
     model={"backbone": "mobilenetv4", "neck_width": 32, "neck_depth": 2, "head_width": 48, "head_depth": 1},
     train={"epochs": 60, "batch_size": 4, "rate": 2e-3, "backbone_rate": 0.25},
     augment={"zoom": 0.35},
+    detect={"flips": False},
 )
 DEMO = _derive(
     CSTD_LITE,

@@ -87,8 +87,24 @@ def test_nms_keeps_a_defect_inside_its_insulator_and_drops_the_duplicate():
     assert kept.labels.tolist() == [0, 0, 1]
 
 
+def test_a_box_moves_toward_those_of_its_class_that_it_suppresses():
+    found = np.float32([[0, 0, 10, 10], [0, 0, 10, 8], [0, 0, 9, 10], [0, 0, 10, 4]])
+    scores = np.float32([[0.6, 0], [0.5, 0], [0, 0.4], [0.3, 0]])
+    kept = select(found, scores, np.float32([30, 30]), 0.1, 0.5, 10, voting=True)
+    # Weights: 0.6 × (1 − 0.5) for itself, and 0.5 × (0.8 − 0.5) for the second.
+    np.testing.assert_allclose(kept.boxes, [[0, 0, 10, 28 / 3], found[2], found[3]], atol=1e-5)
+    np.testing.assert_allclose(kept.scores, [0.6, 0.4, 0.3])
+
+
+def test_voting_leaves_boxes_alone_where_nms_drops_none():
+    found = random_boxes(np.random.default_rng(1), (300,))
+    arguments = found, np.linspace(0.9, 0.2, 300, dtype=np.float32)[:, None], np.float32([999, 999]), 0.1, 1.0, 300
+    np.testing.assert_array_equal(select(*arguments, voting=True).boxes, found)
+
+
+@pytest.mark.parametrize("voting", [False, True])
 @pytest.mark.parametrize("floor", [0.001, 0.5, 0.9999999])
-def test_nms_is_the_same_on_the_host_and_in_a_graph(floor):
+def test_nms_is_the_same_on_the_host_and_in_a_graph(floor, voting):
     random = np.random.default_rng(0)
     arguments = (
         random_boxes(random, (1500,)),
@@ -96,8 +112,9 @@ def test_nms_is_the_same_on_the_host_and_in_a_graph(floor):
         np.float32([100, 128]),
         floor,
         0.5,
-        50,
+        200,
+        voting,
     )
     expected = select(*arguments)
     for values, wanted in zip(nms.select(*arguments), (expected.boxes, expected.scores, expected.labels), strict=True):
-        np.testing.assert_array_equal(values, wanted)
+        np.testing.assert_allclose(values, wanted, atol=1e-4 * voting, rtol=0)

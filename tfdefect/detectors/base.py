@@ -3,25 +3,36 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 import tensorflow as tf
 
-from tfdefect.ops.anchors import Level, anchor_boxes
+from tfdefect.config import Config
+from tfdefect.ops.anchors import COLUMNS, ROWS, Level, anchor_boxes, flipped_anchors
 from tfdefect.ops.boxes import centres, contains
 from tfdefect.ops.xla import either
 from tfdefect.pipeline.batch import Targets
 
 Outputs = dict[str, tf.Tensor]  # a network's raw [B,A,k] predictions, by name
+Forward = Callable[[tf.Tensor], Outputs]
+
+
+def flipped_axes(config: Config) -> list[int]:
+    """The axes that `detect.flips` reverses. A flip that training never showed would only lower the scores."""
+    trained = {ROWS: config.augment.flip_vertical, COLUMNS: config.augment.flip}
+    return [axis for axis, share in trained.items() if share and config.detect.flips]
 
 
 class Detector(ABC):
     loss_names: tuple[str, ...]  # the terms that `losses` gives
 
-    def __init__(self, network: keras.Model, classes: int, levels: Sequence[Level]) -> None:
+    def __init__(
+        self, network: keras.Model, classes: int, levels: Sequence[Level], flipped: Sequence[int] = ()
+    ) -> None:
         self.network, self.classes, self.levels = network, classes, levels
         self.anchors = anchor_boxes(levels)
+        self.flipped_axes = list(flipped)  # of the second view that `dense` takes, if any
 
     @property
     def backbone(self) -> keras.Model:
@@ -38,9 +49,27 @@ class Detector(ABC):
     def decode(self, outputs: Outputs) -> tuple[tf.Tensor, tf.Tensor]:
         """Boxes [B,A,4] in input pixels and scores [B,A,K]."""
 
-    def dense(self, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """`decode` for uint8 [B,H,W,3] images of the input size."""
-        return self.decode(self.network(tf.cast(images, tf.float32), training=False))
+    def dense(self, images: tf.Tensor, forward: Forward | None = None) -> tuple[tf.Tensor, tf.Tensor]:
+        """`decode` for uint8 [B,H,W,3] images of the input size; with `detect.flips`, each anchor's mean of two views.
+
+        `forward` is a compiled `self.forward`.
+        """
+        forward = forward or self.forward
+        if not self.flipped_axes:
+            return self.decode(forward(images))
+        # One batch, so that the graph holds the network once.
+        both = self.decode(forward(tf.concat([images, tf.reverse(images, self.flipped_axes)], axis=0)))
+        (boxes, flipped_boxes), (scores, flipped_scores) = (tf.split(values, 2) for values in both)
+        twins = flipped_anchors(self.levels, self.flipped_axes)
+        corners = tf.unstack(tf.gather(flipped_boxes, twins, axis=1), axis=-1)
+        for axis in self.flipped_axes:
+            low, high, side = *((1, 3) if axis == ROWS else (0, 2)), self.network.input_shape[axis]
+            corners[low], corners[high] = side - corners[high], side - corners[low]
+        return (boxes + tf.stack(corners, axis=-1)) / 2, (scores + tf.gather(flipped_scores, twins, axis=1)) / 2
+
+    def forward(self, images: tf.Tensor) -> Outputs:
+        """The network's outputs for uint8 [B,H,W,3] images, outside training."""
+        return self.network(tf.cast(images, tf.float32), training=False)
 
     def match(self, targets: Targets, matched: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """For each anchor: its box (zeros for background), its label (-1), and 0 if it is ignored, else 1."""

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from tfdefect.config import CstdConfig
-from tfdefect.detectors.base import Detector, Outputs
+from tfdefect.detectors.base import Detector, Outputs, flipped_axes
 from tfdefect.losses import CIoULoss, CostSensitiveConfidenceLoss, CostSensitiveFocalLoss
 from tfdefect.ops.anchors import CSTD_PAPER_SHAPES, cstd_levels
 from tfdefect.ops.assigners import assign_atss, assign_by_iou
@@ -23,7 +23,8 @@ class Cstd(Detector):
 
     def __init__(self, network: keras.Model, classes: int, config: CstdConfig) -> None:
         size, loss = network.input_shape[1:3], config.loss
-        super().__init__(network, classes, cstd_levels(size, config.model.anchors or CSTD_PAPER_SHAPES))
+        levels = cstd_levels(size, config.model.anchors or CSTD_PAPER_SHAPES)
+        super().__init__(network, classes, levels, flipped_axes(config))
         self.settings = loss
         self.class_loss = CostSensitiveFocalLoss(size, loss.gamma, mu=loss.mu, beta=loss.beta, cost=loss.class_cost)
         self.confidence_loss = CostSensitiveConfidenceLoss(size, loss.mu, loss.beta, loss.confidence_cost)

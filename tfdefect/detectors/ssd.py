@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from tfdefect.config import SsdConfig
-from tfdefect.detectors.base import Detector, Outputs
+from tfdefect.detectors.base import Detector, Outputs, flipped_axes
 from tfdefect.losses import HardNegativeLoss, SmoothL1Loss, SoftmaxFocalLoss
 from tfdefect.ops.anchors import ssd_levels
 from tfdefect.ops.assigners import assign_by_iou
@@ -20,7 +20,7 @@ class Ssd(Detector):
     loss_names = ("box_loss", "class_loss")
 
     def __init__(self, network: keras.Model, classes: int, config: SsdConfig) -> None:
-        super().__init__(network, classes, ssd_levels(config.model.anchor_sizes))
+        super().__init__(network, classes, ssd_levels(config.model.anchor_sizes), flipped_axes(config))
         loss = config.loss
         self.class_loss = SoftmaxFocalLoss(loss.alpha, loss.gamma) if loss.focal else HardNegativeLoss()
 

@@ -27,6 +27,7 @@ class Metadata(BaseModel):
     score_floor: float
     nms_iou: float
     max_detections: int
+    vote: bool = False  # each box is moved to the mean of those that NMS drops for it
 
 
 def usual_defects(classes: tuple[str, ...]) -> tuple[str, ...]:

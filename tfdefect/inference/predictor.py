@@ -83,7 +83,13 @@ class Predictor:
             for index, (scale, size) in enumerate(zip(scales, sizes, strict=True)):
                 extent = np.float32(size) * scale[:2]
                 found = select(
-                    boxes[index], scores[index], extent, model.score_floor, model.nms_iou, model.max_detections
+                    boxes[index],
+                    scores[index],
+                    extent,
+                    model.score_floor,
+                    model.nms_iou,
+                    model.max_detections,
+                    model.vote,
                 )
                 yield replace(found, boxes=found.boxes / scale)
 

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from tfdefect.config import CANDIDATES
+from tfdefect.ops.voting import vote
 from tfdefect.records import Detections
 
 
@@ -28,7 +29,13 @@ def best_of(scores: np.ndarray, most: int) -> tuple[np.ndarray, float]:
 
 
 def select(
-    boxes: np.ndarray, scores: np.ndarray, extent: np.ndarray, score_floor: float, nms_iou: float, most: int
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    extent: np.ndarray,
+    score_floor: float,
+    nms_iou: float,
+    most: int,
+    voting: bool = False,
 ) -> Selected:
     """Per-class NMS of [A,4] boxes with [A,K] scores, after clipping them to `extent` (width, height)."""
     flat = scores.ravel()
@@ -46,5 +53,7 @@ def select(
         )
         if len(kept) >= most or count >= len(found):
             break
-    found = found[np.asarray(kept, int)[:most]]
-    return Selected(found.boxes, found.scores, found.labels, float(found.scores[-1]) if len(found) == most else cutoff)
+    kept = np.asarray(kept, int)[:most]
+    boxes = vote(np, found.boxes, found.scores, found.labels, kept, nms_iou) if voting else found.boxes[kept]
+    cutoff = float(found.scores[kept[-1]]) if len(kept) == most else cutoff
+    return Selected(boxes, found.scores[kept], found.labels[kept], cutoff)

@@ -81,7 +81,7 @@ def _detect(dense: Dense, model: Metadata, inputs: tf.Tensor, extents: tf.Tensor
 
     def finish(photo: tuple[tf.Tensor, ...]) -> Served:
         boxes, scores, extent, size = photo
-        boxes, scores, labels = select(boxes, scores, extent, model.score_floor, model.nms_iou, most)
+        boxes, scores, labels = select(boxes, scores, extent, model.score_floor, model.nms_iou, most, model.vote)
         return _padded(boxes * tf.tile(size / extent, [2]), scores, labels, most)
 
     boxes, scores = dense(inputs)

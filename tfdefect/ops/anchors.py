@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+ROWS, COLUMNS = 1, 2  # axes of a [B,H,W,C] batch
 CSTD_STRIDES = (8, 16, 32)
 CSTD_PAPER_SHAPES = ((10, 13), (16, 32), (17, 42), (38, 62), (61, 33), (57, 101), (116, 101), (122, 137), (178, 185))
 SSD_MAPS = (38, 19, 10, 5, 3, 1)
@@ -34,6 +35,16 @@ def anchor_boxes(levels: Sequence[Level]) -> np.ndarray:
         centres = (cells.reshape(-1, 1, 2) + 0.5) * level.stride
         boxes.append(np.concatenate([centres - level.shapes / 2, centres + level.shapes / 2], axis=-1).reshape(-1, 4))
     return np.concatenate(boxes).astype(np.float32)
+
+
+def flipped_anchors(levels: Sequence[Level], axes: Sequence[int]) -> np.ndarray:
+    """[A] indices of the anchor that each becomes when the image is flipped along `axes`: `ROWS`, `COLUMNS` or both."""
+    twins, start = [], 0
+    for level in levels:
+        grid = np.arange(start, start + len(level), dtype=np.int32).reshape(1, level.rows, level.columns, -1)
+        twins.append(np.flip(grid, tuple(axes)).ravel())
+        start += len(level)
+    return np.concatenate(twins)
 
 
 def cstd_levels(size: tuple[int, int], shapes: Sequence[tuple[float, float]]) -> list[Level]:

@@ -59,6 +59,7 @@ def describe_model(config: Config, dataset: Dataset) -> Metadata:
         score_floor=config.detect.score_floor,
         nms_iou=config.detect.nms_iou,
         max_detections=config.detect.max_detections,
+        vote=config.detect.vote,
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import tensorflow as tf
@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfdefect.config import Config
 from tfdefect.datasets.photos import read_photo
 from tfdefect.detectors import Detector
-from tfdefect.detectors.base import Outputs
+from tfdefect.detectors.base import Forward, Outputs
 from tfdefect.errors import UserError
 from tfdefect.evaluation import quick_score
 from tfdefect.inference.metadata import Metadata
@@ -33,14 +33,9 @@ class Validator:
         images = tf.TensorSpec(detector.network.input_shape, tf.uint8)
         xla = uses_xla(config)
         xla_batch = max(LOSS_BATCH_SIZE, config.train.batch_size // config.train.accumulate)  # fits where a pass does
-        network = tf.function(
-            lambda images: detector.network(tf.cast(images, tf.float32)),
-            input_signature=[images],
-            jit_compile=xla,
-            autograph=False,
-        )
-        network = _at_fixed_batch(network, xla_batch) if xla else network
-        dense = tf.function(lambda images: detector.decode(network(images)), input_signature=[images], autograph=False)
+        network = tf.function(detector.forward, input_signature=[images], jit_compile=xla, autograph=False)
+        network = _at_fixed_batch(network, xla_batch * (2 if detector.flipped_axes else 1)) if xla else network
+        dense = tf.function(lambda images: detector.dense(images, network), input_signature=[images], autograph=False)
         runtime = tensorflow_runtime(dense)
         self.predictor = Predictor(replace(runtime, batch_size=xla_batch) if xla else runtime, metadata)
         self._batches = whole_photo_batches(Views(photos, config), LOSS_BATCH_SIZE, LOSS_BATCHES)
@@ -65,7 +60,7 @@ class Validator:
         return {"val_loss": float(loss / max(positives, 1)), "val_map50": scores["map50"], "val_ap": scores["ap"]}
 
 
-def _at_fixed_batch(network: Callable[[tf.Tensor], Outputs], size: int) -> Callable[[tf.Tensor], Outputs]:
+def _at_fixed_batch(network: Forward, size: int) -> Forward:
     """`network` for up to `size` images. XLA compiles again for each shape that it meets, so it meets only one."""
 
     def padded(images: tf.Tensor) -> Outputs:
