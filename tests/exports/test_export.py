@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import tfdefect
-from tests.exports.squares import FORMATS, METADATA, assert_finds_the_squares, write_squares_run
+from tests.exports.squares import FORMATS, METADATA, assert_finds_the_squares, square_photo, write_squares_run
 from tfdefect.cli.main import main
 from tfdefect.errors import UserError
 from tfdefect.inference.exports import writing
@@ -35,6 +35,11 @@ def test_export_finds_the_same_and_carries_its_metadata(exported):
     assert_finds_the_squares(predictor)
     expected = {exported.name, exported.with_suffix(".bin").name} if exported.suffix == ".xml" else {exported.name}
     assert {file.name for file in exported.parent.iterdir()} == expected
+
+
+def test_a_long_job_keeps_each_photo_with_its_own_boxes(exported):
+    photos, boxes = zip(*(square_photo([(index % 4, index % 6)]) for index in range(40)), strict=True)
+    assert [found.boxes.round().tolist() for found in tfdefect.load(exported).detect(photos)] == list(boxes)
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -45,7 +45,7 @@ def write_untrained(config, path):
         size=size,
         stretch=is_ssd,
         scale=1.0,
-        **config.detect.model_dump(include={"score_floor", "nms_iou", "max_detections"}),
+        **config.detect.model_dump(include={"score_floor", "nms_iou", "max_detections", "vote"}),
     )
     write_saved_model(detector, metadata, noise_photo(size), path)
     return metadata

@@ -12,7 +12,9 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-WORKERS = min(4, os.cpu_count() or 1)  # each holds one decoded photo
+# Those that this process may use; in a container there can be far fewer than the machine has.
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+WORKERS = min(4, CORES)  # each holds one decoded photo
 _END: Any = object()
 
 

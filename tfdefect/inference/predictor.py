@@ -18,12 +18,15 @@ from tfdefect.inference.flight.inspection import Inspection
 from tfdefect.inference.flight.results import Job
 from tfdefect.inference.flight.running import check_options, run_job
 from tfdefect.inference.metadata import Metadata
-from tfdefect.inference.runtimes import Runtime, is_saved_model, open_model, saved_model_of
+from tfdefect.inference.overlap import map_ahead
+from tfdefect.inference.runtimes import Dense, Runtime, is_saved_model, open_model, saved_model_of
 from tfdefect.inference.selection import select
 from tfdefect.inference.starter import model_path
 from tfdefect.inference.tiling import Tiler, Tiles
 from tfdefect.ops.letterbox import letterbox
 from tfdefect.records import Detections
+
+BEFORE_STREAMS = 8  # views that run one by one, which is the quickest way for a few
 
 
 @dataclass(frozen=True)
@@ -73,25 +76,28 @@ class Predictor:
         return Tiler.for_model(self.metadata, tiles).detect(self._detect_whole, photos)
 
     def _detect_whole(self, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
+        runtime, photos = self.runtime, iter(photos)
+        first = islice(photos, BEFORE_STREAMS if runtime.run_in_stream else None)
+        while found := self._detect_batch(runtime.run, islice(first, runtime.batch_size)):
+            yield from found
+        if stream := runtime.run_in_stream:
+            yield from map_ahead(lambda pixels: self._detect_batch(stream, [pixels])[0], photos)
+
+    def _detect_batch(self, run: Dense, photos: Iterable[np.ndarray]) -> list[Detections]:
         model = self.metadata
-        fitted = ((*letterbox(pixels, model.size, model.stretch), pixels.shape[1::-1]) for pixels in photos)
-        while batch := list(islice(fitted, self.runtime.batch_size)):
-            images, scales, sizes = zip(*batch, strict=True)
-            boxes, scores = self.runtime.run(np.stack(images))
-            if not (np.isfinite(scores).all() and np.isfinite(boxes).all()):
-                raise UserError("The model gave values that are not finite, so no photo can be called examined.")
-            for index, (scale, size) in enumerate(zip(scales, sizes, strict=True)):
-                extent = np.float32(size) * scale[:2]
-                found = select(
-                    boxes[index],
-                    scores[index],
-                    extent,
-                    model.score_floor,
-                    model.nms_iou,
-                    model.max_detections,
-                    model.vote,
-                )
-                yield replace(found, boxes=found.boxes / scale)
+        batch = [(*letterbox(pixels, model.size, model.stretch), pixels.shape[1::-1]) for pixels in photos]
+        if not batch:
+            return []
+        images, scales, sizes = zip(*batch, strict=True)
+        boxes, scores = run(np.stack(images))
+        if not (np.isfinite(scores).all() and np.isfinite(boxes).all()):
+            raise UserError("The model gave values that are not finite, so no photo can be called examined.")
+        settings = model.score_floor, model.nms_iou, model.max_detections, model.vote
+        results: list[Detections] = []
+        for index, (scale, size) in enumerate(zip(scales, sizes, strict=True)):
+            found = select(boxes[index], scores[index], np.float32(size) * scale[:2], *settings)
+            results.append(replace(found, boxes=found.boxes / scale))
+        return results
 
 
 def load(model: str | os.PathLike[str], *, fastest: bool = False) -> Predictor:

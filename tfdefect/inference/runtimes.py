@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from queue import SimpleQueue
 from threading import Lock
 from typing import Any
 
@@ -17,6 +17,7 @@ import numpy as np
 from tfdefect.errors import UserError
 from tfdefect.inference.formats import LITERT, METADATA_KEY, ONNX, OPENVINO, Format
 from tfdefect.inference.metadata import SAVED_MODEL_METADATA, Metadata, parse_metadata, read_metadata
+from tfdefect.inference.overlap import CORES, WORKERS
 from tfdefect.inference.run_folder import RunFolder
 from tfdefect.startup import muted, start_tensorflow
 
@@ -29,6 +30,8 @@ class Runtime:
     name: str
     run: Dense
     batch_size: int = 1
+    # Like `run`, but on a share of the cores, for `WORKERS` calls at once: each slower, but faster together.
+    run_in_stream: Dense | None = None
 
 
 def open_model(path: Path) -> tuple[Runtime, Metadata]:
@@ -82,28 +85,46 @@ def tensorflow_runtime(dense: Callable[[np.ndarray], tuple[object, object]]) -> 
 def open_converted(format: Format, file: Path) -> tuple[Runtime, Metadata]:
     """Open an ONNX, OpenVINO or LiteRT file on the CPU."""
     with _reading(file, format.title):
-        run_one, text = _OPENERS[format](file)
+        runtime, text = _OPENERS[format](file)
     if text is None:
         raise UserError(f"{file}: holds no class names or thresholds. Is this a model that `tfdefect export` wrote?")
-    lock = Lock()  # OpenVINO's request and LiteRT's interpreter each own one set of buffers
+    return runtime, parse_metadata(text, file)
+
+
+def _image_by_image(make: Callable[[], Sequence[Dense]]) -> Dense:
+    """Around networks that take one image a call, and one caller at a time. `make` gives them on first use."""
+    making = Lock()
+
+    @cache
+    def networks() -> SimpleQueue[Dense]:
+        idle: SimpleQueue[Dense] = SimpleQueue()
+        for network in make():
+            idle.put(network)
+        return idle
 
     def run(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        with lock:
-            boxes, scores = zip(*(run_one(image[None]) for image in images), strict=True)
+        with making:
+            idle = networks()
+        network = idle.get()
+        try:
+            boxes, scores = zip(*(network(image[None]) for image in images), strict=True)
+        finally:
+            idle.put(network)
         return np.concatenate(boxes), np.concatenate(scores)
 
-    return Runtime(format.title, run), parse_metadata(text, file)
+    return run
 
 
-def _open_onnx(file: Path) -> tuple[Dense, str | None]:
+def _open_onnx(file: Path) -> tuple[Runtime, str | None]:
     onnxruntime = ONNX.require("onnxruntime")
     onnxruntime.disable_telemetry_events()  # on Windows the environment variable is not enough
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = _cores()
+    options.intra_op_num_threads = CORES
     options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads would starve photo decoding
     session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
     text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
-    return lambda image: session.run(["boxes", "scores"], {"images": image}), text
+    run = _image_by_image(lambda: [lambda image: session.run(["boxes", "scores"], {"images": image})])
+    return Runtime(ONNX.title, run), text
 
 
 @cache
@@ -114,17 +135,27 @@ def openvino_core() -> Any:
     return core
 
 
-def _open_openvino(file: Path) -> tuple[Dense, str | None]:
+def _open_openvino(file: Path) -> tuple[Runtime, str | None]:
     core = openvino_core()
     model = core.read_model(file)
-    # Left to itself, it computes in 16 bits where the CPU can, which moves boxes by pixels.
-    compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+
+    def networks(streams: int) -> list[Dense]:
+        # Left to itself, it computes in 16 bits where the CPU can, which moves boxes by pixels.
+        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "NUM_WORKERS": streams})
+        return [partial(_infer, compiled.create_infer_request()) for _ in range(streams)]
+
+    alone = networks(1)  # now, so that a damaged file is refused on opening
+    in_stream = _image_by_image(lambda: networks(WORKERS)) if WORKERS > 1 else None
     text = model.get_rt_info(METADATA_KEY).astype(str) if model.has_rt_info(METADATA_KEY) else None
-    return lambda image: compiled(image).to_tuple(), text
+    return Runtime(OPENVINO.title, _image_by_image(lambda: alone), run_in_stream=in_stream), text
 
 
-def _open_litert(file: Path) -> tuple[Dense, str | None]:
-    interpreter = LITERT.require("ai_edge_litert.interpreter").Interpreter(str(file), num_threads=_cores())
+def _infer(request: Any, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return request.infer(image).to_tuple()
+
+
+def _open_litert(file: Path) -> tuple[Runtime, str | None]:
+    interpreter = LITERT.require("ai_edge_litert.interpreter").Interpreter(str(file), num_threads=CORES)
     with muted():
         interpreter.allocate_tensors()
     runner = interpreter.get_signature_runner()
@@ -133,18 +164,14 @@ def _open_litert(file: Path) -> tuple[Dense, str | None]:
         outputs = runner(images=image)
         return outputs["boxes"], outputs["scores"]
 
+    runtime = Runtime(LITERT.title, _image_by_image(lambda: [run]))
     if not zipfile.is_zipfile(file):
-        return run, None
+        return runtime, None
     with zipfile.ZipFile(file) as attachments:
-        return run, attachments.read(f"{METADATA_KEY}.json").decode()
+        return runtime, attachments.read(f"{METADATA_KEY}.json").decode()
 
 
 _OPENERS = {ONNX: _open_onnx, OPENVINO: _open_openvino, LITERT: _open_litert}
-
-
-def _cores() -> int:
-    """Those that this process may use; in a container there can be far fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager

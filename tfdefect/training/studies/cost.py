@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import statistics
 import timeit
 
@@ -13,6 +12,7 @@ import tensorflow as tf
 
 from tfdefect.config import Config
 from tfdefect.detectors import build_detector
+from tfdefect.inference.overlap import CORES
 from tfdefect.inference.predictor import Predictor
 from tfdefect.training.studies.measures import COSTS
 
@@ -62,4 +62,4 @@ def measure_cost(config: Config, predictor: Predictor, pixels: np.ndarray) -> di
 def describe_hardware() -> str:
     if gpus := tf.config.get_visible_devices("GPU"):
         return str(tf.config.experimental.get_device_details(gpus[0]).get("device_name", "a GPU"))
-    return f"{len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count()} CPU cores"
+    return f"{CORES} CPU cores"
