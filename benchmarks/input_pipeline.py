@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from benchmarks.reporting import cores, new_parser, report
+from benchmarks.reporting import new_parser, report
 from benchmarks.timing import seconds_per_call
 from tfdefect.datasets.prepare import prepare_for_training
+from tfdefect.inference.overlap import CORES
 from tfdefect.presets import preset
 from tfdefect.startup import start_tensorflow
 from tfdefect.training.fitting import fit_to_data
@@ -38,8 +39,8 @@ def main() -> None:
 
             epoch()
             speed = steps * size / seconds_per_call(epoch, arguments.seconds)
-            row = {"preset": name, "from": source, "images/s": speed, "images/s a core": speed / cores()}
-            needs = {"step, images/s": float(rate), "cores to feed it": float(rate) * cores() / speed} if rate else {}
+            row = {"preset": name, "from": source, "images/s": speed, "images/s a core": speed / CORES}
+            needs = {"step, images/s": float(rate), "cores to feed it": float(rate) * CORES / speed} if rate else {}
             rows.append(row | needs)
     report(arguments.out, rows)
 

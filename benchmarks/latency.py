@@ -7,6 +7,7 @@ their usual threshold of 0.25, and we down to our score floor, which is more wor
 from __future__ import annotations
 
 import json
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from benchmarks.peers import interpreter, run_peer
 from benchmarks.reporting import new_parser, report
 from benchmarks.timing import seconds_per_call
 from tfdefect.datasets import load_dataset, select_split
+from tfdefect.datasets.convert import convert_dataset
 from tfdefect.datasets.photos import read_photo
 from tfdefect.evaluation import quick_score
 from tfdefect.evaluation.results_file import read_results
@@ -34,7 +36,7 @@ def main() -> None:
     add("models", type=Path, nargs="+", metavar="MODEL", help="our run folders or exports")
     add("--data", type=Path, required=True)
     add("--peers", nargs="+", default=[], metavar="NAME=WEIGHTS", help="trained on the same data")
-    add("--formats", nargs="*", default=["onnx", "openvino"], help="the peers' exports")
+    add("--formats", nargs="*", default=["onnx", "openvino", "openvino-int8"], help="the peers' exports")
     add("--photos", type=int, help="use only this many")
     add("--seconds", type=float, default=5.0, help="of timing for each figure, or six passes if those take longer")
     arguments = parser.parse_args()
@@ -62,8 +64,10 @@ def main() -> None:
         folder = arguments.out / name
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "photos.json").write_text(json.dumps([str(photo.path) for photo in photos]))
-        options = (weights, folder / "photos.json", folder, *size, arguments.seconds, *arguments.formats)
-        measured = run_peer("yolo_latency.py", *options)
+        with tempfile.TemporaryDirectory() as converted:
+            convert_dataset(arguments.data, "yolo", Path(converted))
+            options = (folder, *size, arguments.seconds, Path(converted, "data.yaml"), *arguments.formats)
+            measured = run_peer("yolo_latency.py", weights, folder / "photos.json", *options)
         for one in measured:
             found = read_results(Path(one["results"]), photos, dataset.classes, None)
             add_row(f"{name}, {one['runtime']}", found, one["seconds"])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import platform
 import re
 import shlex
@@ -14,6 +13,8 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+from tfdefect.inference.overlap import CORES
+
 
 def new_parser(description: str | None, name: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -21,15 +22,11 @@ def new_parser(description: str | None, name: str) -> argparse.ArgumentParser:
     return parser
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def report(out: Path, rows: Sequence[Mapping[str, object]], *notes: str) -> None:
     """Print a Markdown table with its command and hardware, and keep it as `table.md` and `table.json`."""
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.is_file() else None
-    hardware = f"{cores()} cores of {named[1] if named else platform.processor()}"
+    hardware = f"{CORES} core{'s' * (CORES > 1)} of {named[1] if named else platform.processor()}"
     command = shlex.join(["python", "-m", f"benchmarks.{Path(sys.argv[0]).stem}", *sys.argv[1:]])
     table = tabulate(rows, "keys", "pipe", floatfmt=".2f", missingval="–")
     text = "\n\n".join([table, f"`{command}`, on {hardware}.", *notes])

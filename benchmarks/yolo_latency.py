@@ -29,6 +29,7 @@ def main() -> None:
     for name, kind in (("weights", Path), ("photos", Path), ("out", Path), ("height", int), ("width", int)):
         parser.add_argument(name, type=kind)
     parser.add_argument("seconds", type=float)
+    parser.add_argument("calibration", help="a data.yaml, whose training photos calibrate INT8")
     parser.add_argument("formats", nargs="*")
     arguments = parser.parse_args()
     files, size = json.loads(arguments.photos.read_text()), [arguments.height, arguments.width]
@@ -43,7 +44,9 @@ def main() -> None:
             # Exports are written beside the weights, so each gets its own copy.
             path = Path(shutil.copyfile(arguments.weights, arguments.out / f"{kind}{'-nms-free' * bool(suffix)}.pt"))
             if kind != "pytorch":
-                path = Path(YOLO(path).export(format=kind, imgsz=size, nms=nms, device="cpu"))
+                format, _, int8 = kind.partition("-")
+                calibration = {"quantize": 8, "data": arguments.calibration, "split": "train"} if int8 else {}
+                path = Path(YOLO(path).export(format=format, imgsz=size, nms=nms, device="cpu", **calibration))
             options = {"imgsz": size, "nms": nms, "device": "cpu", "verbose": False}
             results = arguments.out / f"{path.stem}.json"
             seconds = measure(YOLO(path, task="detect"), files, options, arguments.seconds, results)

@@ -12,7 +12,7 @@ import torchvision_import  # noqa: F401
 settings_folder = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "tfdefect-ci", "ultralytics")
 settings_folder.mkdir(parents=True, exist_ok=True)
 os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_CONFIG_DIR=str(settings_folder))
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.update(ORT_DISABLE_TELEMETRY="1", NNCF_CI="1")
 sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its own silent stand-in
 
 threads = torch.get_num_threads()
