@@ -40,7 +40,7 @@ def headlines(metrics: Mapping[str, Any]) -> list[str]:
     sizes = ", ".join(f"{name} {percent(size['map50'])}" for name, size in metrics["sizes"].items())
     lines = [
         f"mAP50 {percent(metrics['map50'])}{spread}, AP50-95 {percent(metrics['coco']['AP'])}, "
-        f"on {metrics['photos']} photos. mAP50 by size: {sizes}."
+        f"on {_photos(metrics['photos'])}. mAP50 by size: {sizes}."
     ]
     if inspection["defect_classes"]:
         lines.append(
@@ -50,7 +50,7 @@ def headlines(metrics: Mapping[str, Any]) -> list[str]:
             f"{inspection['defective_photos_passed']} of {inspection['defective_photos']} defective photos passed."
         )
     lines += [
-        f"{name}: mAP50 {percent(source['map50'])} on {source['photos']} photos."
+        f"{name}: mAP50 {percent(source['map50'])} on {_photos(source['photos'])}."
         for name, source in metrics["sources"].items()
     ]
     return lines + list(metrics["notes"])
@@ -61,3 +61,7 @@ def text_summary(metrics: Mapping[str, Any]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
     return "\n".join([*table, "", *headlines(metrics)])
+
+
+def _photos(count: int) -> str:
+    return f"{count} photo{'s' * (count != 1)}"

@@ -18,8 +18,7 @@ def load_network(model: str | os.PathLike[str]) -> keras.Model:
     run = RunFolder(Path(model))
     if is_starter(run.path):
         return starter_detector().network
-    if not run.best.is_file():
-        raise UserError(f"{run.path} is not a finished run: it has no {run.best.name}")
+    run.require_finished()
     try:
         return keras.saving.load_model(run.best)
     except (ValueError, OSError, KeyError) as error:

@@ -6,6 +6,8 @@ import csv
 from dataclasses import dataclass
 from pathlib import Path
 
+from tfdefect.errors import UserError
+
 
 @dataclass(frozen=True)
 class RunFolder:
@@ -43,6 +45,11 @@ class RunFolder:
     @property
     def saved_model(self) -> Path:
         return self.path / "saved_model"
+
+    def require_finished(self, setting: str = "") -> None:
+        """`setting` opens the message, where one named this folder."""
+        if not self.best.is_file():
+            raise UserError(f"{setting}{self.path} is not a finished run: it has no {self.best.name}")
 
     def read_history(self) -> list[dict[str, str]]:
         with self.history.open(encoding="utf-8-sig", newline="") as file:

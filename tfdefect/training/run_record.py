@@ -55,8 +55,7 @@ def describe_source(source: Path) -> tuple[Config, tuple[str, ...]]:
     if is_starter(source):
         return starter_config(), starter_classes()
     run = RunFolder(source)
-    if not run.best.is_file():
-        raise UserError(f"train.start_from: {source} is not a finished run: it has no {run.best.name}")
+    run.require_finished("train.start_from: ")
     return read_config(run.config), read_record(run).classes
 
 
