@@ -14,6 +14,9 @@ from tfdefect.errors import UserError
 
 CANDIDATES = 3000  # best (anchor, class) pairs of an image that go into NMS
 
+# What the runs of version 0.1 did, by family, where they had no setting for it.
+ABSENT_IN_0_1 = {"cstd": {"loss.least_side": 0, "detect.vote": False, "detect.flips": False}}
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -72,6 +75,7 @@ class CstdLoss(Settings):
     confidence_cost: bool = True  # false: plain binary cross-entropy
     confidence_target: Literal["binary", "iou"] = "binary"  # iou: the predicted box's overlap with its label
     iou_epochs: Annotated[int, Field(ge=0)] = 5  # epochs of plain IoU matching before ATSS
+    least_side: NonNegative = 0.0  # pixels; ATSS takes a smaller box to be this large, so that it covers some cells
 
 
 class SsdLoss(Settings):
@@ -239,6 +243,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise UserError(f"{path}: expected lines of the form 'name: value'")
     return values
+
+
+def read_changes(path: Path) -> dict[str, Any]:
+    """The settings in a user's file, by dotted name. A run's config.yaml, known by its `family`, repeats that run."""
+    changes = dict(flatten(read_yaml(path)))
+    family = changes.pop("family", None)  # the preset decides it
+    return {**ABSENT_IN_0_1.get(str(family), {}), **changes}
 
 
 def read_config(path: Path) -> Config:

@@ -34,17 +34,33 @@ CSTD_PLUS = _derive(
 CSTD_LITE = _derive(
     CSTD_PLUS,
     "cstd-lite",
-    model={"backbone": "mobilenetv4", "neck_width": 32, "neck_depth": 2, "head_width": 48, "head_depth": 1},
-    train={"epochs": 60, "batch_size": 4, "rate": 2e-3, "backbone_rate": 0.25},
+    model={
+        "backbone": "mobilenetv4",
+        "neck_width": 32,
+        "neck_depth": 2,
+        "head": "plain",
+        "head_width": 48,
+        "head_depth": 1,
+    },
+    loss={"box_weight": 5, "least_side": 16},
+    train={"epochs": 150, "batch_size": 4, "rate": 2e-3, "backbone_rate": 0.25},
     augment={"zoom": 0.35},
     detect={"flips": False},
 )
 DEMO = _derive(
-    CSTD_LITE,
+    CSTD_PLUS,
     "demo",
-    model={"backbone": "tiny", "pretrained": False, "neck_width": 24, "neck_depth": 1, "head_width": 32},
+    model={
+        "backbone": "tiny",
+        "pretrained": False,
+        "neck_width": 24,
+        "neck_depth": 1,
+        "head_width": 32,
+        "head_depth": 1,
+    },
     train={"epochs": 6, "batch_size": 8, "rate": 4e-3, "backbone_rate": 1, "warmup_epochs": 1, "average": 0.99},
     augment={"flip_vertical": 0, "transpose": 0, "zoom": 0.2, "mosaic": 0.5},
+    detect={"flips": False},
 )
 
 PRESETS = {config.preset: config for config in (SSD, SSD_BASELINE, CSTD, CSTD_PLUS, CSTD_LITE, DEMO)}

@@ -43,6 +43,15 @@ def test_atss_gives_a_contested_anchor_to_the_closer_box_and_none_to_padding():
     assert 2 not in matched
 
 
+@pytest.mark.parametrize(("least_side", "cells"), [(0, 1), (16, 4)])
+def test_a_box_between_cell_centres_gets_its_neighbours_by_least_side(least_side, cells):
+    box = tf.constant([[[60.5, 60.5, 67.5, 67.5]]])  # the centres lie at 60 and 68
+    levels = cstd_levels((128, 160), [(9, 9), *[(60, 60)] * 8])
+    (matched,) = assign_atss(box, tf.constant([[True]]), levels, least_side).numpy()
+    claimed = set(map(tuple, centres(anchor_boxes(levels))[matched == 0]))
+    assert len(claimed) == cells and claimed <= {(60, 60), (60, 68), (68, 60), (68, 68)}
+
+
 def test_iou_matching_worked_example():
     anchors = tf.constant([[0.0, 0, 10, 10], [0, 0, 10, 19], [0, 0, 10, 21], [50, 50, 90, 90], [0, 90, 5, 95]])
     boxes = tf.constant([[[0.0, 0, 10, 10], [60, 60, 62, 62], [0, 90, 5, 95]]])

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfdefect.config import Config, flatten, read_yaml
+from tfdefect.config import Config, flatten, read_changes
 from tfdefect.errors import UserError
 from tfdefect.files import writing
 from tfdefect.inference.run_folder import RunFolder
@@ -64,8 +64,7 @@ def train(
 
     The preset is changed by the YAML file `config`, then by `settings` such as `{"train.rate": 1e-3}`.
     """
-    changes = dict(flatten(read_yaml(Path(config)))) if config else {}
-    changes.pop("family", None)  # a run's own config.yaml has it; the preset decides it
+    changes = read_changes(Path(config)) if config else {}
     named = changes.pop("preset", None)
     model = model or (str(named) if named else None)
     changes |= dict(flatten(settings or {})) | ({} if epochs is None else {"train.epochs": epochs})

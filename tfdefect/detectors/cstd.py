@@ -50,7 +50,7 @@ class Cstd(Detector):
         return terms, tf.reduce_sum(positive)
 
     def _assign(self, targets: Targets, epoch: tf.Tensor) -> tf.Tensor:
-        atss = partial(assign_atss, targets.boxes, targets.valid, self.levels)
+        atss = partial(assign_atss, targets.boxes, targets.valid, self.levels, self.settings.least_side)
         if not self.settings.iou_epochs:
             return atss()
         warm_up = partial(assign_by_iou, targets.boxes, targets.valid, self.anchors)

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfdefect.ops.anchors import Level, anchor_boxes
-from tfdefect.ops.boxes import centres, contains, iou
+from tfdefect.ops.boxes import centres, contains, iou, sizes
 
 ATSS_CELLS = 9
 ATSS_WINDOW = 5  # the nine nearest cells lie within this many rows and columns, in a corner too
@@ -28,9 +28,10 @@ def assign_by_iou(boxes: tf.Tensor, valid: tf.Tensor, anchors: tf.Tensor, thresh
     return tf.where(forced >= 0, forced, matched)
 
 
-def assign_atss(boxes: tf.Tensor, valid: tf.Tensor, levels: Sequence[Level]) -> tf.Tensor:
+def assign_atss(boxes: tf.Tensor, valid: tf.Tensor, levels: Sequence[Level], least_side: float = 0) -> tf.Tensor:
     """ATSS (Zhang et al. 2020), and each box's best anchor.
 
+    An anchor's centre must lie in the box, which for this counts as at least `least_side` pixels wide and high.
     Candidates come from grid arithmetic, so that the work does not grow with the number of anchors.
     """
     starts = np.cumsum([0, *map(len, levels)]).tolist()
@@ -41,7 +42,9 @@ def assign_atss(boxes: tf.Tensor, valid: tf.Tensor, levels: Sequence[Level]) -> 
     overlaps = iou(boxes[:, :, None], anchors)
     bar = tf.reduce_mean(overlaps, -1, keepdims=True) + tf.math.reduce_std(overlaps, -1, keepdims=True)
     best = tf.one_hot(tf.argmax(overlaps, axis=-1), candidates.shape[-1])
-    claims = (overlaps >= bar) & contains(boxes[:, :, None], centres(anchors)) | (best > 0)
+    margin = tf.nn.relu(least_side - sizes(boxes)) / 2
+    reach = boxes + tf.concat([-margin, margin], axis=-1)
+    claims = (overlaps >= bar) & contains(reach[:, :, None], centres(anchors)) | (best > 0)
     return _settle_claims(candidates, overlaps + best, claims & valid[..., None], starts[-1])
 
 
