@@ -56,7 +56,10 @@ def main() -> None:
         if validator.training:  # it is called once more, for the best checkpoint
             epochs.append({"time": time.time(), "results": str(path)})
             names = dict(zip(validator.class_map, validator.names.values(), strict=True))
-            path.write_text(json.dumps([box | {"category_name": names[box["category_id"]]} for box in validator.jdict]))
+            for box in validator.jdict:
+                box["category_name"] = names[box["category_id"]]
+                box["bbox"][2:] = [max(0, side) for side in box["bbox"][2:]]  # early on, YOLO26 gives negative sides
+            path.write_text(json.dumps(validator.jdict))
 
     model.add_callback("on_pretrain_routine_end", keep_boxes_unscored)
     model.add_callback("on_fit_epoch_end", record)
