@@ -26,6 +26,7 @@ from tfdefect.files import write_text
 from tfdefect.inference.exports.source import Source
 from tfdefect.inference.formats import CONVERTED, SAVED_MODEL, Format
 from tfdefect.inference.metadata import SAVED_MODEL_METADATA, Metadata, read_metadata
+from tfdefect.inference.overlap import WORKERS, map_ahead
 from tfdefect.inference.run_folder import RunFolder
 from tfdefect.inference.runtimes import Runtime, open_model, saved_model_of
 
@@ -101,6 +102,11 @@ def _choose(record: Path, source: Source, candidates: list[Format]) -> Runtime:
 
 
 def seconds_per_image(runtime: Runtime, image: np.ndarray) -> float:
-    """The best of a few calls, which leaves out the first one's set-up and other programs' interruptions."""
-    batch = np.stack([image] * runtime.batch_size)
-    return min(timeit.repeat(lambda: runtime.run(batch), number=1, repeat=TIMED_CALLS)) / runtime.batch_size
+    """In a long job. The best of a few rounds leaves out the first one's set-up and other programs' interruptions."""
+    stream = runtime.run_in_stream
+    batches = [np.stack([image] * runtime.batch_size)] * (2 * WORKERS if stream else 1)
+
+    def work() -> object:
+        return list(map_ahead(stream, batches) if stream else map(runtime.run, batches))
+
+    return min(timeit.repeat(work, number=1, repeat=TIMED_CALLS)) / (len(batches) * runtime.batch_size)
