@@ -141,7 +141,7 @@ def _open_openvino(file: Path) -> tuple[Runtime, str | None]:
 
     def networks(streams: int) -> list[Dense]:
         # Left to itself, it computes in 16 bits where the CPU can, which moves boxes by pixels.
-        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "NUM_WORKERS": streams})
+        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": streams})
         return [partial(_infer, compiled.create_infer_request()) for _ in range(streams)]
 
     alone = networks(1)  # now, so that a damaged file is refused on opening
