@@ -50,6 +50,7 @@ class Optimizer:
                 )  # fmt: skip
             else:
                 gradient = rate * (gradient + decay * weight if decays else gradient)
-                weight.assign_sub(
-                    gradient + self.settings.momentum * slots[0].assign(momentum * slots[0] + gradient) * enabled
-                )
+                tf.raw_ops.ResourceApplyMomentum(
+                    var=weight.handle, accum=slots[0].handle, grad=gradient, lr=enabled, momentum=momentum,
+                    use_nesterov=True,
+                )  # fmt: skip

@@ -110,8 +110,8 @@ class TrainStep:
             with tf.GradientTape() as tape:
                 outputs = self.detector.network(images, training=True)
                 losses, positives = self.detector.losses(outputs, targets, settings.epoch)
-                # Only to keep float16 gradients in range; it is taken out again below.
-                scale = self.loss_scale / tf.maximum(positives, 1) if self.scales_loss else 1.0
+                # Only to keep float16 gradients in range; it is taken out again below. Otherwise it is 1.
+                scale = self.loss_scale / (tf.maximum(positives, 1) if self.scales_loss else 1.0)
                 loss = tf.add_n(list(losses.values())) * scale
         finally:
             self.detector.backbone.trainable = True
@@ -133,7 +133,10 @@ class TrainStep:
 
         pull = (1 - settings.average) * enabled
         for average, weight in zip(self.averaged.weights, self.detector.network.weights, strict=True):
-            average.value.assign_add(pull * (weight.value - average.value))
+            if self.config.train.average:
+                average.value.assign_add(pull * (weight.value - average.value))
+            else:
+                average.value.assign(weight.value)
         for name, value in sums.losses.items():
             self.totals[name].assign_add(tf.where(finite, value / positives, 0.0))
         self.totals["updates"].assign_add(enabled)
