@@ -9,7 +9,7 @@ model:
   long_side: 640
   neck_width: 32
   neck_depth: 2
-  head: attention
+  head: plain
   head_width: 48
   head_depth: 1
   anchors:
@@ -32,7 +32,7 @@ model:
   - - 355.0
     - 282.4
 loss:
-  box_weight: 2.0
+  box_weight: 5.0
   class_weight: 1.0
   confidence_weight: 1.0
   gamma: 2.0
@@ -42,8 +42,9 @@ loss:
   confidence_cost: true
   confidence_target: iou
   iou_epochs: 0
+  least_side: 16.0
 train:
-  epochs: 80
+  epochs: 150
   batch_size: 4
   accumulate: 1
   optimizer: adamw
@@ -86,6 +87,8 @@ data:
 detect:
   score_floor: 0.001
   nms_iou: 0.6
+  vote: true
+  flips: false
   max_detections: 300
   recall: null
   defect_classes:
