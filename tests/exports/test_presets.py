@@ -38,10 +38,10 @@ def test_preset_exports(tmp_path, saved_model, format):
     shutil.rmtree(result)
 
 
-@pytest.fixture(scope="module")
-def small_source(tmp_path_factory):
+@pytest.fixture(scope="module", params=[False, True], ids=["one view", "flips"])
+def small_source(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("small") / "saved_model"
-    write_untrained(small_config("demo"), path)
+    write_untrained(small_config("demo").with_settings({"detect.flips": request.param}), path)
     return Source(path)
 
 

@@ -57,8 +57,11 @@ class Detector(ABC):
         forward = forward or self.forward
         if not self.flipped_axes:
             return self.decode(forward(images))
+        flipped = images
+        for axis in self.flipped_axes:  # not `tf.reverse`, on which OpenVINO's converter can fail
+            flipped = tf.gather(flipped, list(reversed(range(self.network.input_shape[axis]))), axis=axis)
         # One batch, so that the graph holds the network once.
-        both = self.decode(forward(tf.concat([images, tf.reverse(images, self.flipped_axes)], axis=0)))
+        both = self.decode(forward(tf.concat([images, flipped], axis=0)))
         (boxes, flipped_boxes), (scores, flipped_scores) = (tf.split(values, 2) for values in both)
         twins = flipped_anchors(self.levels, self.flipped_axes)
         corners = tf.unstack(tf.gather(flipped_boxes, twins, axis=1), axis=-1)
