@@ -39,7 +39,14 @@ def test_export_finds_the_same_and_carries_its_metadata(exported):
 
 def test_a_long_job_keeps_each_photo_with_its_own_boxes(exported):
     photos, boxes = zip(*(square_photo([(index % 4, index % 6)]) for index in range(40)), strict=True)
-    assert [found.boxes.round().tolist() for found in tfdefect.load(exported).detect(photos)] == list(boxes)
+
+    def camera(frame):
+        for pixels in photos:
+            frame[:] = pixels
+            yield frame
+
+    detections = tfdefect.load(exported).detect(camera(photos[0].copy()))
+    assert [found.boxes.round().tolist() for found in detections] == list(boxes)
 
 
 @pytest.mark.parametrize("format", FORMATS)

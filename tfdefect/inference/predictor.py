@@ -76,18 +76,20 @@ class Predictor:
         return Tiler.for_model(self.metadata, tiles).detect(self._detect_whole, photos)
 
     def _detect_whole(self, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
-        runtime, photos = self.runtime, iter(photos)
-        first = islice(photos, BEFORE_STREAMS if runtime.run_in_stream else None)
-        while found := self._detect_batch(runtime.run, islice(first, runtime.batch_size)):
-            yield from found
+        runtime, model = self.runtime, self.metadata
+        # Fitted in this thread, because the caller may fill the same array with its next photo.
+        fitted = ((*letterbox(pixels, model.size, model.stretch), pixels.shape[1::-1]) for pixels in photos)
+        first = islice(fitted, BEFORE_STREAMS if runtime.run_in_stream else None)
+        while batch := list(islice(first, runtime.batch_size)):
+            yield from self._detect_batch(runtime.run, batch)
         if stream := runtime.run_in_stream:
-            yield from map_ahead(lambda pixels: self._detect_batch(stream, [pixels])[0], photos)
+            yield from map_ahead(lambda view: self._detect_batch(stream, [view])[0], fitted)
 
-    def _detect_batch(self, run: Dense, photos: Iterable[np.ndarray]) -> list[Detections]:
+    def _detect_batch(
+        self, run: Dense, batch: list[tuple[np.ndarray, np.ndarray, tuple[int, ...]]]
+    ) -> list[Detections]:
+        """`batch` holds each view's input, its `box_scale`, and its width and height before fitting."""
         model = self.metadata
-        batch = [(*letterbox(pixels, model.size, model.stretch), pixels.shape[1::-1]) for pixels in photos]
-        if not batch:
-            return []
         images, scales, sizes = zip(*batch, strict=True)
         boxes, scores = run(np.stack(images))
         if not (np.isfinite(scores).all() and np.isfinite(boxes).all()):

@@ -29,5 +29,7 @@ def vote(xp: ModuleType, boxes: Array, scores: Array, labels: Array, kept: Array
     agrees = xp.equal(xp.take(labels, elected)[:, None], labels[:VOTERS]) & (overlaps > nms_iou)
     weights = xp.where(agrees, (overlaps - nms_iou) * scores[:VOTERS], xp.zeros_like(overlaps))
     total = xp.sum(weights, axis=1)[:, None]
-    moved = xp.where(total > 0, xp.matmul(weights, voters) / xp.maximum(total, 1e-30), own)
+    # Not a matrix product, which a GPU would round to TF32.
+    sums = xp.stack([xp.sum(weights * voters[:, side], axis=1) for side in range(4)], axis=1)
+    moved = xp.where(total > 0, sums / xp.maximum(total, 1e-30), own)
     return xp.concatenate([moved, xp.take(boxes, kept[kept >= VOTERS], axis=0)], axis=0)
