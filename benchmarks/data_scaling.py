@@ -22,11 +22,12 @@ import numpy as np
 import simplejpeg
 
 from tfdefect.datasets import load_dataset
-from tfdefect.datasets.copies import related_pairs
-from tfdefect.datasets.fingerprints import fingerprint, in_threads
+from tfdefect.datasets.leaks.copies import related_pairs
+from tfdefect.datasets.leaks.fingerprints import fingerprint
 from tfdefect.datasets.splits import assign_parts
 from tfdefect.datasets.writers import WRITERS
 from tfdefect.records import Annotations, Dataset, Photo
+from tfdefect.threads import map_with_progress
 
 SIZE = (96, 64)
 COPY_EVERY = 100
@@ -69,7 +70,7 @@ def search(folder: Path) -> str:
     photos = load_dataset(folder).splits["all"]
     assign_parts(photos[:9], [0.5, 0.5], 0, None)  # loads SciPy
     times = [time.perf_counter()]
-    in_threads(fingerprint, [photo.path for photo in photos], "Decoding")
+    map_with_progress(fingerprint, [photo.path for photo in photos], "Decoding")
     times.append(time.perf_counter())
     pairs = {frozenset(pair) for pair in related_pairs(photos)}
     times.append(time.perf_counter())

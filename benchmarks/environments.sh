@@ -4,7 +4,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../.ci/environments.sh" || return
 # Prints the interpreter of an environment that adds Ultralytics and SAHI to the PyTorch one, without changing it.
 peers_python() {
     local requirements folder packages='import site; print(site.getsitepackages()[0])'
-    requirements="$(dirname "${BASH_SOURCE[0]}")/requirements-peers.txt"
+    requirements="$(dirname "${BASH_SOURCE[0]}")/peers/requirements.txt"
     folder="${XDG_CACHE_HOME:-$HOME/.cache}/tfdefect-ci/peers"
     if ! cmp -s "$requirements" "$folder/requirements.txt"; then
         python3.11 -m venv --clear "$folder" >&2 &&

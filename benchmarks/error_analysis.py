@@ -12,11 +12,11 @@ import numpy as np
 from pycocotools import mask
 
 from benchmarks.reporting import new_parser, report
+from tfdefect.api.predict import load
 from tfdefect.datasets import load_dataset, select_split
-from tfdefect.datasets.photos import read_photo
 from tfdefect.evaluation import quick_score
 from tfdefect.evaluation.matching import to_xywh
-from tfdefect.inference.predictor import load
+from tfdefect.media.photos import read_photo
 from tfdefect.records import Detections, Photo
 
 TOUCHES, MATCHES = 0.1, 0.5  # IoU

@@ -12,7 +12,7 @@ from benchmarks.batch_of_one import export_all
 from benchmarks.cold_start import OUT, wall_seconds
 from benchmarks.processes import in_new_process
 from benchmarks.reporting import new_parser, report
-from tfdefect.inference.fastest import FASTEST_FIRST
+from tfdefect.api.fastest import FASTEST_FIRST
 from tfdefect.inference.formats import SAVED_MODEL
 
 BARE = "import sys, tensorflow as tf; tf.saved_model.load(sys.argv[1])"

@@ -14,7 +14,7 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.reporting import new_parser, report
-from tfdefect.inference.flight.inputs import list_sources
+from tfdefect.flight.inputs import list_sources
 
 
 def measure(model: Path, samples: list[Path], count: int) -> dict[str, float]:

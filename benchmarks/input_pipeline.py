@@ -10,7 +10,7 @@ from tfdefect.cpu import CORES
 from tfdefect.datasets.prepare import prepare_for_training
 from tfdefect.presets import preset
 from tfdefect.startup import start_tensorflow
-from tfdefect.training.fitting import fit_to_data
+from tfdefect.training.resolve import resolve_config
 
 
 def main() -> None:
@@ -27,7 +27,7 @@ def main() -> None:
 
     photos, rows = dataset.splits["train"], []
     for name, _, rate in (model.partition("=") for model in arguments.models):
-        fitted = fit_to_data(preset(name), dataset)
+        fitted = resolve_config(preset(name), dataset)
         for source, settings in {"files": {"machine.cache_megabytes": 0}, "cache": {}}.items():
             config, size = fitted.with_settings(settings), fitted.train.batch_size
             batches = iter(training_batches(Views(photos, config), size, seed=0))

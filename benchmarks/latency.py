@@ -12,18 +12,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.our_models import open_on_cpu
-from benchmarks.peers import interpreter, run_peer
 from benchmarks.reporting import new_parser, report
+from benchmarks.run_peer import interpreter, run_peer
 from benchmarks.timing import seconds_per_call
 from tfdefect.datasets import load_dataset, select_split
 from tfdefect.datasets.convert import convert_dataset
-from tfdefect.datasets.photos import read_photo
 from tfdefect.evaluation import quick_score
 from tfdefect.evaluation.results_file import read_results
 from tfdefect.inference.predictor import Predictor
+from tfdefect.media.photos import read_photo
 from tfdefect.records import Detections, Photo
-from tfdefect.reports.study_plots import latency_plot
-from tfdefect.reports.study_rows import Repeat, Row
+from tfdefect.studies.plots import latency_plot
+from tfdefect.studies.rows import Repeat, Row
 
 
 def detect_files(predictor: Predictor, photos: Sequence[Photo]) -> list[Detections]:

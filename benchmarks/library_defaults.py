@@ -17,9 +17,9 @@ from benchmarks.timing import seconds_per_call
 from tfdefect.cpu import ONEDNN_SWITCH
 from tfdefect.inference import runtimes
 from tfdefect.inference.formats import ONNX
-from tfdefect.inference.overlap import map_ahead
 from tfdefect.inference.predictor import Predictor
-from tfdefect.training.fitting import fit_to_data
+from tfdefect.threads import parallel_map
+from tfdefect.training.resolve import resolve_config
 
 SECONDS = 5.0
 ON, OFF = {ONEDNN_SWITCH: "1"}, {ONEDNN_SWITCH: "0"}
@@ -32,7 +32,7 @@ def train_step(name: str, data: str) -> float:
     dataset, batch_size = tfdefect.load_dataset(data), 4 if name == "cstd-lite" else 2
     settings = {"model.pretrained": False, **PAPER_SETTINGS.get(name, {})}
     work, _ = our_work(
-        fit_to_data(tfdefect.preset(name).with_settings(settings), dataset), dataset, ("train", batch_size)
+        resolve_config(tfdefect.preset(name).with_settings(settings), dataset), dataset, ("train", batch_size)
     )
     work()
     return seconds_per_call(work, SECONDS) / batch_size
@@ -44,7 +44,7 @@ def file_to_boxes(predictor: Predictor | Path, data: str) -> float:
     files = [photo.path for photo in tfdefect.load_dataset(data).splits["val"]]
 
     def work() -> object:
-        return list(predictor.detect(map_ahead(tfdefect.read_photo, files)))
+        return list(predictor.detect(parallel_map(tfdefect.read_photo, files)))
 
     work()
     return seconds_per_call(work, SECONDS) / len(files)

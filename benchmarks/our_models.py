@@ -6,7 +6,8 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tfdefect.inference.predictor import Predictor, load
+from tfdefect.api.predict import load
+from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.runtimes import is_saved_model
 from tfdefect.startup import claim_process
 

@@ -12,8 +12,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from benchmarks.peers import interpreter, run_peer
 from benchmarks.reporting import new_parser, report
+from benchmarks.run_peer import interpreter, run_peer
 from benchmarks.timing import seconds_per_call
 from tfdefect.config import Config
 from tfdefect.datasets import load_dataset
@@ -21,7 +21,7 @@ from tfdefect.datasets.demo import write_demo_scenes
 from tfdefect.presets import preset
 from tfdefect.records import Dataset
 from tfdefect.startup import claim_process, start_tensorflow
-from tfdefect.training.fitting import fit_to_data
+from tfdefect.training.resolve import resolve_config
 
 Job = tuple[str, int]  # "train" or "inference", and the batch size
 
@@ -47,9 +47,9 @@ def our_work(config: Config, dataset: Dataset, job: Job) -> tuple[Callable[[], A
     from tfdefect.models.folding import fold_batch_norms
     from tfdefect.pipeline.loader import training_batches
     from tfdefect.pipeline.views import Views
-    from tfdefect.training.devices import choose_devices, precision_scope
+    from tfdefect.studies.cost import count_parameters
+    from tfdefect.training.distributed.devices import choose_devices, precision_scope
     from tfdefect.training.schedule import Schedule
-    from tfdefect.training.studies.cost import count_parameters
     from tfdefect.training.trainer import build_step
 
     work, size = job
@@ -73,10 +73,10 @@ def our_work(config: Config, dataset: Dataset, job: Job) -> tuple[Callable[[], A
 def compare(name: str, dataset: Dataset, arguments: argparse.Namespace) -> Iterator[dict[str, object]]:
     import tensorflow as tf
 
-    from tfdefect.training.devices import choose_devices
+    from tfdefect.training.distributed.devices import choose_devices
 
     size = {"model.size": arguments.size} if name == "cstd" else {}
-    config = fit_to_data(preset(name).with_settings({"model.pretrained": False, **size}), dataset)
+    config = resolve_config(preset(name).with_settings({"model.pretrained": False, **size}), dataset)
     devices = choose_devices(config)
     on_gpu = devices.kind == "GPU"
     precisions = arguments.precisions or sorted({devices.precision, *["float32"] * (not on_gpu)})
@@ -125,7 +125,7 @@ def main() -> None:
     interpreter("torch_step.py")
     claim_process()  # as train.py does
     start_tensorflow()
-    from tfdefect.training.studies.cost import describe_hardware
+    from tfdefect.studies.cost import describe_hardware
 
     with tempfile.TemporaryDirectory() as folder:
         dataset = load_dataset(write_demo_scenes(folder, train=16, val=0, test=0))

@@ -11,13 +11,13 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.our_models import open_on_cpu
-from benchmarks.peers import interpreter, run_peer
 from benchmarks.reporting import new_parser, report
+from benchmarks.run_peer import interpreter, run_peer
 from benchmarks.timing import seconds_per_call
-from tfdefect.datasets.photos import read_photo
 from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.tile_geometry import OVERLAP
 from tfdefect.inference.tiling import Tiler
+from tfdefect.media.photos import read_photo
 
 
 def count_boxes(predictor: Predictor, photo: Path, scale: float) -> int:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from benchmarks.reporting import new_parser, report
 from tfdefect.api.evaluate import evaluate
+from tfdefect.api.predict import load
 from tfdefect.evaluation.summary import percent
-from tfdefect.inference.predictor import load
 
 
 def main() -> None:

@@ -16,13 +16,13 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.peers import run_peer
 from benchmarks.reporting import new_parser, report
+from benchmarks.run_peer import run_peer
 from tfdefect.datasets import load_dataset
 from tfdefect.datasets.convert import convert_dataset
 from tfdefect.evaluation import quick_score
 from tfdefect.evaluation.results_file import read_results
-from tfdefect.inference.run_folder import RunFolder
+from tfdefect.run_folder import RunFolder
 
 KERASCV = "kerascv-yolov8"
 STARTS = {"yolo11n": "scratch", "yolo26n": "scratch", "yolo11n-mobilenetv4": "ImageNet", KERASCV: "scratch"}

@@ -1,6 +1,10 @@
+import resource
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+
+from tfdefect.datasets.demo import write_demo_scenes
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -10,3 +14,47 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("needs the sample data in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    return write_demo_scenes(tmp_path_factory.mktemp("scenes"), train=12, val=4, test=0, size=(128, 96))
+
+
+@pytest.fixture
+def room_for():
+    """A block in which the system refuses to let any file grow past that many bytes, as on a full disk."""
+
+    @contextmanager
+    def limited(size):
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+    return limited
+
+
+@pytest.fixture(scope="session")
+def squares_data(tmp_path_factory):
+    from tests.support.squares import write_squares_data  # which loads TensorFlow
+
+    return write_squares_data(tmp_path_factory.mktemp("squares"))
+
+
+@pytest.fixture(scope="session")
+def squares_run(tmp_path_factory, squares_data):
+    from tests.support.squares import write_squares_run
+
+    return write_squares_run(tmp_path_factory.mktemp("run"), squares_data)
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """A cache of its own for each test, and a download address at which nothing can be fetched."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("TFDEFECT_CACHE", str(folder))
+    monkeypatch.setenv("TFDEFECT_CPLID_URL", (folder / "absent.zip").as_uri())
+    return folder

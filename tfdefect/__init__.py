@@ -1,7 +1,5 @@
 """Detectors that find small defects in photos of power lines. Names load on first use, so importing this is free."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import Any
 
@@ -13,12 +11,12 @@ _HOMES = {
     "evaluate": "api.evaluate",
     "evaluation_plots": "reports.evaluation_plots",
     "export": "api.export",
-    "load": "inference.predictor",
+    "load": "api.predict",
     "load_dataset": "datasets",
-    "merge_shards": "inference.flight.running",
+    "merge_shards": "flight.running",
     "preset": "presets",
-    "read_photo": "datasets.photos",
-    "read_study": "training.studies.definition",
+    "read_photo": "media.photos",
+    "read_study": "studies.definition",
     "study": "api.study",
     "train": "api.train",
     "write_demo_scenes": "datasets.demo",

@@ -1,7 +1,5 @@
 """Keeping XLA's compiled programs between runs. Nothing here imports TensorFlow, which reads its flags only once."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import platform

@@ -1,7 +1,5 @@
 """Typed, frozen settings. Field defaults are the papers'; `presets` holds the named recipes."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterator, Mapping
 from pathlib import Path

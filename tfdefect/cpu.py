@@ -5,8 +5,6 @@ kernel is no constant. Only oneDNN's AVX-512 code takes that layout. Elsewhere i
 300 times slower. Batches of two or more, and constant kernels, are quicker with oneDNN than without.
 """
 
-from __future__ import annotations
-
 import os
 import platform
 from typing import Literal

@@ -1,7 +1,5 @@
 """Writing files so that a crash leaves either the old content or the new."""
 
-from __future__ import annotations
-
 import errno
 import os
 import shutil

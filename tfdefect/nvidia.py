@@ -1,7 +1,5 @@
 """What would keep an NVIDIA card from working, said before any work. Importing this does not load TensorFlow."""
 
-from __future__ import annotations
-
 import ctypes
 import logging
 import os

@@ -1,7 +1,5 @@
 """Named recipes. `ssd`, `ssd-baseline` and `cstd` follow the papers; the others are ours."""
 
-from __future__ import annotations
-
 from tfdefect.config import Augment, Config, CstdConfig, Detect, SsdConfig, Train, nearest
 from tfdefect.errors import UserError
 

@@ -1,7 +1,5 @@
 """Loading TensorFlow with our defaults, and without its start-up messages."""
 
-from __future__ import annotations
-
 import logging
 import os
 import sys

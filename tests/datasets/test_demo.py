@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.datasets.samples import records
+from tests.support.label_files import records
 from tfdefect.datasets.checks import check_dataset
 from tfdefect.datasets.demo import CLASSES, draw_scene, write_demo_scenes
 from tfdefect.datasets.demo.canvas import Canvas

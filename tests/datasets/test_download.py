@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.datasets.samples import Sample, records, save, voc_label
+from tests.support.label_files import Sample, records, save, voc_label
 from tfdefect.datasets import load_dataset
 from tfdefect.errors import UserError
 

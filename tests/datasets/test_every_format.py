@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.datasets.samples import FORMATS, Sample, make, picture, read, save
+from tests.support.label_files import FORMATS, Sample, make, picture, read, save
 from tfdefect.datasets.loading import index_dataset
 from tfdefect.errors import UserError
 

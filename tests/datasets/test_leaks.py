@@ -5,13 +5,13 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.datasets.samples import Sample, make, picture, save
+from tests.support.label_files import Sample, make, picture, save
 from tfdefect.datasets import load_dataset
 from tfdefect.datasets.convert import convert_dataset
-from tfdefect.datasets.copies import find_overlaps
-from tfdefect.datasets.photos import read_photo
+from tfdefect.datasets.leaks.copies import find_overlaps
 from tfdefect.datasets.prepare import describe_splits, prepare_for_training, trained_on
 from tfdefect.errors import UserError
+from tfdefect.media.photos import read_photo
 
 BOX = [("nest", [10, 20, 40, 30])]
 COPIES = {

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from tests.datasets.samples import Sample, as_voc, make, read, save, write
+from tests.support.label_files import Sample, as_voc, make, read, save, write
 from tfdefect.datasets import load_dataset, select_split
-from tfdefect.datasets.limits import MAX_LABEL_BYTES
 from tfdefect.datasets.listing import split_named
-from tfdefect.datasets.photos import read_photo
 from tfdefect.errors import UserError
+from tfdefect.limits import MAX_LABEL_BYTES
+from tfdefect.media.photos import read_photo
 
 BOX = [("nest", [10, 20, 40, 30])]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.datasets.samples import read, save, write
+from tests.support.label_files import read, save, write
 from tfdefect.datasets import load_dataset
 
 HEADER = "filename,class,xmin,ymin,xmax,ymax"

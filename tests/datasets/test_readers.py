@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from tests.datasets.samples import Sample, coco_labels, make, picture, read, save, voc_label, write
+from tests.support.label_files import Sample, coco_labels, make, picture, read, save, voc_label, write
 from tfdefect.datasets import load_dataset
 
 BOX = [("nest", [10, 20, 40, 30])]

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.datasets.samples import picture, read, records, save
+from tests.support.label_files import picture, read, records, save
 from tfdefect.datasets import load_dataset
 
 

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.evaluation.cases import photo, random_case
+from tests.support.scoring_cases import photo, random_case
 from tfdefect.errors import UserError
 from tfdefect.evaluation.results_file import read_results
 

@@ -6,7 +6,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from tests.evaluation.cases import found, photo, random_case
+from tests.support.scoring_cases import found, photo, random_case
 from tfdefect.errors import UserError
 from tfdefect.evaluation import quick_score, score
 from tfdefect.evaluation.curves import map50_interval

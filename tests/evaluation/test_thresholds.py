@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.evaluation.cases import found, photo, random_case
+from tests.support.scoring_cases import found, photo, random_case
 from tfdefect.errors import UserError
 from tfdefect.evaluation import choose_thresholds
 from tfdefect.evaluation.curves import counts_at

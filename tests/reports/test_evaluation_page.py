@@ -4,7 +4,7 @@ import re
 
 from PIL import Image
 
-from tests.evaluation.cases import found, photo
+from tests.support.scoring_cases import found, photo
 from tfdefect.evaluation import score
 from tfdefect.reports.evaluation_page import write_evaluation
 from tfdefect.reports.evaluation_plots import history_plots

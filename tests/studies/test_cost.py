@@ -6,13 +6,13 @@ from pathlib import Path
 import keras
 import pytest
 
-from tests.references.environments import needs
+from tests.support.environments import needs
 from tfdefect.config import CstdModel, SsdModel
 from tfdefect.models.cstd import build_cstd
 from tfdefect.models.ssd import build_ssd
-from tfdefect.training.studies.cost import count_flops, count_parameters
+from tfdefect.studies.cost import count_flops, count_parameters
 
-TORCH_STEP = Path(__file__).parents[2] / "benchmarks" / "torch_step.py"
+TORCH_STEP = Path(__file__).parents[2] / "benchmarks" / "peers" / "torch_step.py"
 
 
 def test_counts_equal_the_closed_forms():

@@ -5,7 +5,7 @@ import pytest
 
 from tfdefect.evaluation import score
 from tfdefect.records import Annotations, Detections, Photo
-from tfdefect.training.studies.measures import MEASURES, accuracy
+from tfdefect.studies.measures import MEASURES, accuracy
 
 
 def test_each_protocol_reports_its_own_columns_and_omits_the_undefined():

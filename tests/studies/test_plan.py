@@ -9,7 +9,7 @@ from tfdefect.api.study import plan_study
 from tfdefect.cli.main import main
 from tfdefect.errors import UserError
 from tfdefect.presets import preset
-from tfdefect.training.studies.definition import shipped_studies
+from tfdefect.studies.definition import shipped_studies
 
 
 def configs(name, **options):

@@ -5,10 +5,10 @@ import pytest
 
 from tfdefect.cli.main import main
 from tfdefect.datasets.demo import write_demo_scenes
-from tfdefect.reports.study_page import write_study
-from tfdefect.reports.study_plots import study_plots
-from tfdefect.reports.study_rows import Comparison, Repeat, Row
-from tfdefect.reports.study_tables import readable_tables
+from tfdefect.studies.page import write_study
+from tfdefect.studies.plots import study_plots
+from tfdefect.studies.rows import Comparison, Repeat, Row
+from tfdefect.studies.tables import readable_tables
 
 MARKUP = "a <b>|$x^$"
 

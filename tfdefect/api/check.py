@@ -12,15 +12,15 @@ from PIL import Image
 from tfdefect.datasets import select_split
 from tfdefect.datasets.checks import check_dataset
 from tfdefect.datasets.loading import DataPaths
-from tfdefect.datasets.photos import read_photo
 from tfdefect.datasets.problems import Problems
-from tfdefect.datasets.statistics import Fit, aligned, check_fit, class_table, measure_fit, split_table, target_labels
-from tfdefect.evaluation.summary import notebook_html
+from tfdefect.datasets.statistics import Fit, check_fit, class_table, measure_fit, split_table, target_labels
+from tfdefect.media.photos import read_photo
 from tfdefect.presets import preset
 from tfdefect.records import Dataset
 from tfdefect.reports.data_page import data_plots, write_data_page
 from tfdefect.reports.drawing import draw_boxes
-from tfdefect.training.fitting import fit_to_data
+from tfdefect.tables import notebook_html, text_table
+from tfdefect.training.resolve import resolve_config
 
 if TYPE_CHECKING:
     import pandas
@@ -64,7 +64,7 @@ class DataCheck:
 
     def __repr__(self) -> str:
         tables = [split_table(self.dataset), class_table(self.dataset, self.fit)] if self.dataset.splits else []
-        return "\n\n".join([*map(aligned, tables), *self._remarks()])
+        return "\n\n".join([*map(text_table, tables), *self._remarks()])
 
     def _repr_html_(self) -> str:
         lines = [line for remark in self._remarks() for line in remark.splitlines()]
@@ -87,6 +87,6 @@ def check_data(
     training = dataset.splits.get("train") or sum(dataset.splits.values(), ())
     fit = None
     if len(target_labels(training)):
-        fit = measure_fit(training, fit_to_data(config, replace(dataset, splits={"train": training})))
+        fit = measure_fit(training, resolve_config(config, replace(dataset, splits={"train": training})))
         problems += check_fit(fit, dataset.classes)
     return DataCheck(dataset, problems, fit)

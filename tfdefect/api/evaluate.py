@@ -1,7 +1,5 @@
 """`tfdefect.evaluate`."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Sequence
@@ -12,21 +10,21 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from tfdefect.api.predict import TrainedModel, load
 from tfdefect.datasets import load_dataset, select_split
-from tfdefect.datasets.fingerprints import fingerprint
+from tfdefect.datasets.leaks.fingerprints import fingerprint
+from tfdefect.datasets.leaks.manifest import trained_on
 from tfdefect.datasets.loading import DataPaths, with_unique_ids
-from tfdefect.datasets.manifest import trained_on
 from tfdefect.datasets.parsing import read_json
-from tfdefect.datasets.photos import read_photo
 from tfdefect.errors import UserError
 from tfdefect.evaluation import Evaluation, score
 from tfdefect.evaluation.results_file import read_results
-from tfdefect.inference.metadata import usual_defects
-from tfdefect.inference.overlap import map_ahead
-from tfdefect.inference.predictor import Predictor, load
-from tfdefect.inference.run_folder import RunFolder
 from tfdefect.inference.tiling import Tiler, Tiles, check_tiles
+from tfdefect.media.photos import read_photo
+from tfdefect.metadata import default_defect_classes
 from tfdefect.records import Dataset, Photo
+from tfdefect.run_folder import RunFolder
+from tfdefect.threads import parallel_map
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +32,7 @@ CUT_RESULTS = 0.05  # a results file with no lower score was probably cut at a t
 
 
 def evaluate(
-    model: str | os.PathLike[str] | Predictor | None = None,
+    model: str | os.PathLike[str] | TrainedModel | None = None,
     data: DataPaths = (),
     *,
     predictions: str | os.PathLike[str] | None = None,
@@ -71,7 +69,7 @@ def evaluate(
             Path(str(predictions)),
             dataset.classes,
             None,
-            usual_defects(dataset.classes),
+            default_defect_classes(dataset.classes),
         )
         merged = len({photo.source for part in dataset.splits.values() for photo in part}) > 1
         detections = read_results(path, photos, classes, None if merged else dataset.category_ids_of(split))
@@ -80,7 +78,7 @@ def evaluate(
             notes.append(f"The lowest score is {lowest:.2f}. AP is understated where results are cut at a threshold.")
         title = f"{path.name} on the {split} split"
     else:
-        predictor = model if isinstance(model, Predictor) else load(Path(model))
+        predictor = model if isinstance(model, TrainedModel) else load(Path(model))
         own = predictor.metadata
         classes = tuple(dict.fromkeys(own.classes + dataset.classes))
         notes += _class_notes(own.classes, dataset.classes) + _training_notes(record, photos)
@@ -88,9 +86,9 @@ def evaluate(
         photos = _relabelled(photos, np.array([classes.index(name) for name in dataset.classes], np.int32))
         unknown = classes[len(own.classes) :]
         thresholds = own.thresholds + (1.0,) * len(unknown)
-        defects = own.defect_classes + tuple(name for name in usual_defects(classes) if name in unknown)
+        defects = own.defect_classes + tuple(name for name in default_defect_classes(classes) if name in unknown)
         log.info("Examining %d photos in %s.", len(photos), predictor.runtime.name)
-        pixels = map_ahead(read_photo, (photo.path for photo in photos))
+        pixels = parallel_map(read_photo, (photo.path for photo in photos))
         progress = tqdm(predictor.detect(pixels, tiles), "Detecting", len(photos), False, unit="photo", disable=None)
         detections, title = list(progress), f"{own.preset} on the {split} split"
 
@@ -114,9 +112,9 @@ def evaluate(
     return evaluation
 
 
-def _run_of(model: str | os.PathLike[str] | Predictor | None) -> RunFolder | None:
+def _run_of(model: str | os.PathLike[str] | TrainedModel | None) -> RunFolder | None:
     """The run that a model is, or whose own SavedModel it is."""
-    source = model.source if isinstance(model, Predictor) else model
+    source = model.source if isinstance(model, TrainedModel) else model
     if source is None:
         return None
     path = Path(source).resolve()

@@ -1,7 +1,5 @@
 """`tfdefect.export`."""
 
-from __future__ import annotations
-
 import logging
 import os
 from dataclasses import dataclass
@@ -9,18 +7,18 @@ from pathlib import Path
 from typing import get_args
 
 from tfdefect.api.evaluate import evaluate
+from tfdefect.api.predict import TrainedModel
 from tfdefect.config import read_config
 from tfdefect.datasets import load_dataset, select_split
 from tfdefect.datasets.loading import DataPaths
 from tfdefect.errors import UserError
-from tfdefect.inference.exports.agreement import Deviation
-from tfdefect.inference.exports.calibration import calibration_images
-from tfdefect.inference.exports.source import Source
+from tfdefect.exporting.agreement import Deviation
+from tfdefect.exporting.calibration import calibration_images
+from tfdefect.exporting.source import Source
 from tfdefect.inference.formats import CONVERTED, FORMAT_NAMES, Precision, outputs_at
-from tfdefect.inference.predictor import Predictor
-from tfdefect.inference.run_folder import RunFolder
 from tfdefect.inference.runtimes import Runtime, saved_model_of
 from tfdefect.inference.starter import announce_starter, is_starter
+from tfdefect.run_folder import RunFolder
 from tfdefect.training.run_record import read_record
 
 log = logging.getLogger(__name__)
@@ -65,7 +63,7 @@ def export(
     dataset = load_dataset(data, label_format) if data else None
     source = Source(model)
 
-    from tfdefect.inference.exports.writing import exporting, synthetic_images  # after TensorFlow's quiet start
+    from tfdefect.exporting.writing import exporting, synthetic_images  # after TensorFlow's quiet start
 
     if dataset:
         log.info("Reading photos to calibrate and compare on.")
@@ -75,7 +73,7 @@ def export(
         images = synthetic_images(source)
 
     def map50(runtime: Runtime) -> float:
-        scored = evaluate(Predictor(runtime, source.metadata, source=model), data, format=label_format)
+        scored = evaluate(TrainedModel(runtime, source.metadata, source=model), data, format=label_format)
         if scored.metrics["map50"] is None:
             raise UserError("The validation photos hold no labelled object, so the export cannot be scored on them.")
         return scored.metrics["map50"]

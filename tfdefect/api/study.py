@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from tfdefect.errors import UserError
 from tfdefect.files import write_text
-from tfdefect.inference.run_folder import RunFolder
-from tfdefect.training.studies.definition import Study, read_study
-from tfdefect.training.studies.plan import Trial, plan_trials
+from tfdefect.run_folder import RunFolder
+from tfdefect.studies.definition import Study, read_study
+from tfdefect.studies.plan import Trial, plan_trials
 
 if TYPE_CHECKING:
     import pandas
 
     from tfdefect.datasets.loading import DataPaths
-    from tfdefect.reports.study_rows import Comparison
+    from tfdefect.studies.rows import Comparison
 
 RECORD = "study.json"
 
@@ -36,8 +36,8 @@ class StudyResult:
         return pandas.read_csv(self.path / "table.csv")
 
     def _repr_html_(self) -> str:
-        from tfdefect.evaluation.summary import notebook_html
-        from tfdefect.reports.study_tables import notes_of, readable_tables
+        from tfdefect.studies.tables import notes_of, readable_tables
+        from tfdefect.tables import notebook_html
 
         return notebook_html(notes_of(self.comparison), readable_tables(self.comparison)["Accuracy"])
 
@@ -51,10 +51,10 @@ class PlannedStudy:
     def run(self, train: bool = True) -> StudyResult:
         """Finish the runs, unless `train` is false, and write the tables and the page from those that are finished."""
         # Imported here so that a mistyped setting is refused at once.
-        from tfdefect.reports.study_page import write_study
+        from tfdefect.studies.comparison import Comparer
+        from tfdefect.studies.page import write_study
+        from tfdefect.studies.running import Datasets, check_trials, run_trials
         from tfdefect.training.run_record import locked
-        from tfdefect.training.studies.comparison import Comparer
-        from tfdefect.training.studies.running import Datasets, check_trials, run_trials
 
         out, datasets = self.out, Datasets()
         if out.exists() and not (out / RECORD).exists() and any(out.iterdir()):

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 from tfdefect.config import Config, flatten, read_changes
 from tfdefect.errors import UserError
 from tfdefect.files import writing
-from tfdefect.inference.run_folder import RunFolder
 from tfdefect.nvidia import has_card
 from tfdefect.presets import preset
+from tfdefect.run_folder import RunFolder
 from tfdefect.startup import start_tensorflow
 from tfdefect.training import run_record
-from tfdefect.training.cluster import read_place
+from tfdefect.training.distributed.tf_config import read_worker
 from tfdefect.training.run_record import Plan
 
 if TYPE_CHECKING:
@@ -72,15 +72,15 @@ def train(
     if resume and out is None:
         raise UserError("--resume needs --out, to know which run to continue.")
     request = _Request(tuple(paths), model, changes)
-    place = read_place()
+    place = read_worker()
     if place.workers == 1:
         return _lead(request, out, resume)
 
     # Joined before anything can be refused, so that a refusal stops the other workers too.
     start_tensorflow()
-    from tfdefect.training.team import join_team
+    from tfdefect.training.distributed.cluster import join_cluster
 
-    with join_team().together():
+    with join_cluster().together():
         return _lead(request, out, resume) if place.is_chief else _assist(request, out)
 
 
@@ -117,7 +117,7 @@ class _Request:
         from tfdefect.datasets.demo import write_demo_scenes
         from tfdefect.datasets.prepare import describe_splits, prepare_for_training
         from tfdefect.datasets.statistics import check_fit, measure_fit
-        from tfdefect.training.fitting import fit_to_data
+        from tfdefect.training.resolve import resolve_config
 
         config, paths = self.config(followed), self.data or (followed.data if followed else ())
         for path in () if self.data else paths:
@@ -133,7 +133,7 @@ class _Request:
         split = config.data.model_dump()
         dataset = prepare_for_training(list(paths) or scenes, seed=split.pop("split_seed"), **split)
         sources = tuple(str(Path(path).resolve()) if Path(path).exists() else path for path in paths)
-        config = fit_to_data(config, dataset)
+        config = resolve_config(config, dataset)
         check_fit(measure_fit(dataset.splits["train"], config), dataset.classes).raise_or_log()
         return Plan(config, describe_splits(dataset), sources), dataset
 
@@ -156,11 +156,11 @@ def _lead(request: _Request, out: str | Path | None, resume: bool) -> Run:
             run_record.require_same_plan(stored, plan, f"{run.path} cannot resume")
 
         start_tensorflow()
-        from tfdefect.training.team import join_team
+        from tfdefect.training.distributed.cluster import join_cluster
         from tfdefect.training.trainer import train_run
 
-        if not join_team().alone:
-            join_team().from_chief(run_record.encode_plan(plan))
+        if not join_cluster().alone:
+            join_cluster().from_chief(run_record.encode_plan(plan))
         scored, notes = ("val", []) if plan.data else ("test", [SYNTHETIC])
         evaluation = train_run(run, plan.config, dataset, scored, notes, lambda: run_record.write_plan(run, plan))
     return Run(run.path, evaluation)
@@ -168,10 +168,10 @@ def _lead(request: _Request, out: str | Path | None, resume: bool) -> Run:
 
 def _assist(request: _Request, out: str | Path | None) -> Run:
     """The work of every other worker, which needs no access to the run folder."""
-    from tfdefect.training.team import join_team
+    from tfdefect.training.distributed.cluster import join_cluster
     from tfdefect.training.trainer import assist_run
 
-    chiefs = run_record.decode_plan(join_team().from_chief(b""))
+    chiefs = run_record.decode_plan(join_cluster().from_chief(b""))
     run = RunFolder(Path(out or "."))
     with tempfile.TemporaryDirectory() as folder:
         plan, dataset = request.prepare(chiefs, Path(folder, run_record.SCENES), draw=True)

@@ -1,7 +1,5 @@
 """`tfdefect data check` and `tfdefect data convert`. Neither loads TensorFlow."""
 
-from __future__ import annotations
-
 import argparse
 import logging
 from pathlib import Path
@@ -52,10 +50,11 @@ def _check(arguments: argparse.Namespace) -> int:
 
 def _convert(arguments: argparse.Namespace) -> int:
     from tfdefect.datasets.convert import convert_dataset
-    from tfdefect.datasets.statistics import aligned, split_table
+    from tfdefect.datasets.statistics import split_table
+    from tfdefect.tables import text_table
 
     dataset = convert_dataset(
         arguments.paths, arguments.to, arguments.out, format=arguments.format, wrong_size=arguments.wrong_size
     )
-    print(f"{aligned(split_table(dataset))}\n\nWritten as {arguments.to} to {arguments.out}")
+    print(f"{text_table(split_table(dataset))}\n\nWritten as {arguments.to} to {arguments.out}")
     return 0

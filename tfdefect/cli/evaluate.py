@@ -1,11 +1,9 @@
 """`evaluate.py` and `tfdefect evaluate`."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 
-from tfdefect.cli.looking import add_looking_arguments
+from tfdefect.cli.prediction_options import add_prediction_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="DIR", help="write metrics.json and report.html here")
     add("--format", metavar="NAME", help="the label format, where two fit")
     add("--defect", action="append", metavar="CLASS", help="a class that makes a photo defective; repeatable")
-    add_looking_arguments(parser)
+    add_prediction_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

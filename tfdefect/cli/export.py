@@ -1,7 +1,5 @@
 """`tfdefect export`."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 from typing import get_args

@@ -1,7 +1,5 @@
 """The `tfdefect` command. Command modules import heavy libraries only inside `run`, so `--help` answers at once."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import logging

@@ -1,7 +1,5 @@
 """`tfdefect merge`."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 
@@ -14,6 +12,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tfdefect.inference.flight.running import merge_shards
+    from tfdefect.flight.running import merge_shards
 
     return conclude(merge_shards(arguments.shards, arguments.out), arguments.out)

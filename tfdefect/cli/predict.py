@@ -7,10 +7,10 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tfdefect.cli.looking import add_looking_arguments
+from tfdefect.cli.prediction_options import add_prediction_options
 
 if TYPE_CHECKING:
-    from tfdefect.inference.flight.inspection import Inspection
+    from tfdefect.flight.inspection import Inspection
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a run folder or an export")
     add("photos", nargs="+", metavar="PHOTOS", help="photos, videos, folders (with their subfolders) or quoted globs")
     add("--out", type=Path, required=True, metavar="DIR", help="the output folder; an interrupted job there continues")
-    add_looking_arguments(parser)
+    add_prediction_options(parser)
     add("--annotate", action="store_true", help="also write copies of the photos and videos with their boxes")
     add("--every", type=int, default=1, metavar="N", help="examine one video frame in N (default: all)")
     add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="take the I-th of N shares of the files, from 1")
@@ -35,8 +35,8 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tfdefect.inference.flight.running import check_options
-    from tfdefect.inference.predictor import load
+    from tfdefect.api.predict import load
+    from tfdefect.flight.running import check_options
 
     check_options(arguments.tiles, arguments.every, arguments.shard)  # before the wait for the model
     predictor = load(arguments.model, fastest=True)

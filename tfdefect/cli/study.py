@@ -1,7 +1,5 @@
 """`tfdefect study`."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import Any
 from tfdefect.api.study import plan_study
 from tfdefect.cli.train import setting
 from tfdefect.errors import UserError
-from tfdefect.training.studies.definition import read_study, shipped_studies
+from tfdefect.studies.definition import read_study, shipped_studies
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.data:
         raise UserError("A study needs labelled photos. Give them with --data.")
     result = planned.run(train=not arguments.report)
-    from tfdefect.reports.study_tables import format_table, notes_of, readable_tables
+    from tfdefect.studies.tables import format_table, notes_of, readable_tables
 
     tables = map(format_table, readable_tables(result.comparison).values())
     print(*tables, "\n".join(notes_of(result.comparison)), f"Report: {result.path / 'report.html'}", sep="\n\n")

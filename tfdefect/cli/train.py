@@ -1,7 +1,5 @@
 """`train.py` and `tfdefect train`."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,7 @@ import yaml
 
 from tfdefect.api.train import train
 from tfdefect.presets import PRESETS
-from tfdefect.training.cluster import read_place
+from tfdefect.training.distributed.tf_config import read_worker
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         settings=dict(arguments.set),
         resume=arguments.resume,
     )
-    if not read_place().is_chief:
+    if not read_worker().is_chief:
         print("Finished. The chief has written the run folder.")
         return 0
     from tfdefect.evaluation.summary import text_summary

@@ -1,7 +1,5 @@
 """Turn stated objects into clean annotations, counting every repair."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 

@@ -1,19 +1,18 @@
 """The checks that `data check` reports and that training runs first."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tfdefect.datasets.copies import Overlap, find_overlaps
-from tfdefect.datasets.fingerprints import fingerprint, in_threads
 from tfdefect.datasets.frames import WrongSize
+from tfdefect.datasets.leaks.copies import Overlap, find_overlaps
+from tfdefect.datasets.leaks.fingerprints import fingerprint
 from tfdefect.datasets.loading import DataPaths, index_dataset
 from tfdefect.datasets.problems import UNREADABLE_PHOTOS, Problems
 from tfdefect.datasets.statistics import class_counts
 from tfdefect.errors import UserError
 from tfdefect.records import Dataset, Photo
+from tfdefect.threads import map_with_progress
 
 
 def read_whole(
@@ -31,7 +30,7 @@ def read_whole(
 
     splits = {}
     for split, photos in dataset.splits.items():
-        errors = in_threads(damage, photos, f"Checking {split} photos")
+        errors = map_with_progress(damage, photos, f"Checking {split} photos")
         for error in filter(None, errors):
             problems.error(UNREADABLE_PHOTOS, str(error))
         if whole := tuple(photo for photo, error in zip(photos, errors, strict=True) if error is None):

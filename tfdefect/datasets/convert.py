@@ -1,7 +1,5 @@
 """`data convert`: write a data set anew, photos included, in another label format."""
 
-from __future__ import annotations
-
 import itertools
 import re
 import shutil
@@ -13,14 +11,14 @@ from pathlib import Path, PurePosixPath
 from PIL import Image
 
 from tfdefect.datasets.checks import read_whole
-from tfdefect.datasets.fingerprints import in_threads
 from tfdefect.datasets.frames import WrongSize
 from tfdefect.datasets.loading import DataPaths, index_dataset
-from tfdefect.datasets.photos import PHOTO_SUFFIXES, read_header, read_photo
 from tfdefect.datasets.problems import UNREADABLE_PHOTOS
 from tfdefect.datasets.writers import WRITERS
 from tfdefect.errors import UserError
+from tfdefect.media.photos import PHOTO_SUFFIXES, read_header, read_photo
 from tfdefect.records import Dataset, Photo
+from tfdefect.threads import map_with_progress
 
 
 def convert_dataset(
@@ -86,4 +84,4 @@ def _write_photos(photos: Sequence[Photo], folder: Path) -> None:
             kind = "JPEG" if target.suffix.lower() in (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo") else None
             Image.fromarray(read_photo(photo.path)).save(target, kind, quality=97, subsampling=0)
 
-    in_threads(write, photos, "Writing photos")
+    map_with_progress(write, photos, "Writing photos")

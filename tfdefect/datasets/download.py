@@ -1,7 +1,5 @@
 """`--data cplid`: fetch the public set from its authors, whole or not at all."""
 
-from __future__ import annotations
-
 import http.client
 import logging
 import os
@@ -14,9 +12,9 @@ from pathlib import Path
 from filelock import FileLock
 from tqdm import tqdm
 
-from tfdefect.datasets.cache import cache_folder
-from tfdefect.datasets.limits import MAX_DOWNLOAD_BYTES, check_size
+from tfdefect.cache import cache_folder
 from tfdefect.errors import UserError
+from tfdefect.limits import MAX_DOWNLOAD_BYTES, check_size
 
 log = logging.getLogger(__name__)
 

@@ -1,12 +1,10 @@
 """Bring a label's boxes into the upright photo's pixels, whatever size the label states."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from tfdefect.datasets.labels import Box, StatedPhoto
-from tfdefect.datasets.photos import ORIENTATION_STEPS, Header
 from tfdefect.datasets.problems import Problems
+from tfdefect.media.photos import ORIENTATION_STEPS, Header
 
 WrongSize = Literal["keep", "scale"]
 _ROUNDING = 2  # pixels by which tools overshoot an edge

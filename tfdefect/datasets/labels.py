@@ -1,7 +1,5 @@
 """Labels as a file states them, before they are checked against the photos. Every reader returns these."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The files of one data set: a single walk of its folder, and finding the photo that a label names."""
 
-from __future__ import annotations
-
 import heapq
 import itertools
 import os
@@ -12,9 +10,9 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from tfdefect.datasets.photos import PHOTO_SUFFIXES
 from tfdefect.datasets.problems import Problems, place
 from tfdefect.errors import UserError
+from tfdefect.media.photos import PHOTO_SUFFIXES
 
 _SPLITS = [
     re.compile(f"(?<![a-z])(?:{words})(?:[ _-]?set)?(?![a-z])")

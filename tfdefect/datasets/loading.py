@@ -1,7 +1,5 @@
 """From paths to a `Dataset`: recognise each format, check labels against photos, and merge by class name."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import os
@@ -17,9 +15,9 @@ from tfdefect.datasets.formats import READERS
 from tfdefect.datasets.frames import WrongSize, upright_boxes
 from tfdefect.datasets.labels import UNLISTED, StatedPhoto, StatedSet
 from tfdefect.datasets.listing import Listing, split_named, splits_of_paths
-from tfdefect.datasets.photos import Header, read_header
 from tfdefect.datasets.problems import UNREADABLE_PHOTOS, Problems
 from tfdefect.errors import UserError
+from tfdefect.media.photos import Header, read_header
 from tfdefect.records import Dataset, Photo
 
 DataPaths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]

@@ -1,7 +1,5 @@
 """Label files as text, JSON, YAML or XML. Each function raises a UserError that names the file and line."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -9,8 +7,8 @@ from typing import Any, TypeAlias
 import yaml
 from lxml import etree
 
-from tfdefect.datasets.limits import MAX_LABEL_BYTES, MAX_YAML_BYTES, read_bytes
 from tfdefect.errors import UserError
+from tfdefect.limits import MAX_LABEL_BYTES, MAX_YAML_BYTES, read_bytes
 
 Element: TypeAlias = etree._Element
 _XML_PARSER = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)

@@ -1,14 +1,12 @@
 """A data set made ready for training: checked, split, and free of leaks."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 from dataclasses import replace
 
 from tfdefect.datasets.checks import check_classes, check_held_out, find_leaks, read_whole
+from tfdefect.datasets.leaks.manifest import describe_splits, trained_on
 from tfdefect.datasets.loading import DataPaths, with_unique_ids
-from tfdefect.datasets.manifest import describe_splits, trained_on
 from tfdefect.datasets.problems import Problems
 from tfdefect.datasets.splits import assign_beside, assign_parts, group_keys
 from tfdefect.datasets.statistics import target_labels

@@ -1,7 +1,5 @@
 """What is wrong with a data set. An error stops training and scoring; a warning says what was done about it."""
 
-from __future__ import annotations
-
 import logging
 from collections import defaultdict
 from collections.abc import Iterator

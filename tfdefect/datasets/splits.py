@@ -1,13 +1,11 @@
 """Seeded, stratified splits that never part related photos."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from tfdefect.datasets.copies import related_pairs
+from tfdefect.datasets.leaks.copies import related_pairs
 from tfdefect.errors import UserError
 from tfdefect.records import Photo
 

@@ -1,7 +1,5 @@
 """Figures that describe a data set's boxes, and how they suit a model's input and anchors."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -124,9 +122,3 @@ def class_table(dataset: Dataset, fit: Fit | None) -> list[list[str]]:
         for heading, marks in ((f"under {SMALLEST_LEARNABLE} px", fit.too_small), ("anchor coverage", fit.covered)):
             columns[heading] = [f"{marks[own].mean():.1%}" if own.any() else "–" for own in members]
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]
-
-
-def aligned(rows: list[list[str]]) -> str:
-    """A table as text, with names to the left and figures to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in rows)

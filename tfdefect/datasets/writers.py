@@ -1,7 +1,5 @@
 """Write labels as COCO, Pascal VOC or YOLO. Each photo is referred to by its `name`."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """One object per detector, binding its network, anchors, assigner, losses and decoding."""
 
-from __future__ import annotations
-
 import keras
 
 from tfdefect.config import Config, CstdConfig, SsdConfig

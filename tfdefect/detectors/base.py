@@ -1,7 +1,5 @@
 """What the trainer and the exporter need from a detector."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 

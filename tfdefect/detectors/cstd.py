@@ -1,7 +1,5 @@
 """CSTD: CIoU, cost-sensitive focal and cost-sensitive confidence losses; score = confidence × class."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import keras

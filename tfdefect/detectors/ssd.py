@@ -1,7 +1,5 @@
 """SSD: IoU matching, smooth L1, and focal loss or hard-negative mining."""
 
-from __future__ import annotations
-
 import keras
 import tensorflow as tf
 

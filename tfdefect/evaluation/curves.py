@@ -1,7 +1,5 @@
 """Precision, recall and the areas under their curves, from one class's matches. Undefined values are None."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 

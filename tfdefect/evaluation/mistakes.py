@@ -1,7 +1,5 @@
 """What goes wrong at given thresholds: misses, false alarms, confusions between classes, and photos passed as clean."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Reading a COCO results file: a JSON list with `image_id`, `category_id`, `bbox` and `score` for each detection."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path

@@ -14,6 +14,7 @@ from tfdefect.evaluation.curves import Curve, ap, ap50, ap50_area, counts_at, cu
 from tfdefect.evaluation.matching import ClassMatches, match, match_by_size, match_with_coco_summary
 from tfdefect.evaluation.mistakes import Mistake, confusion_matrix, find_false_alarms, find_misses, inspection_counts
 from tfdefect.records import Detections, Photo
+from tfdefect.tables import notebook_html
 
 if TYPE_CHECKING:
     import pandas
@@ -47,7 +48,7 @@ class Evaluation:
         return summary.text_summary(self.metrics)
 
     def _repr_html_(self) -> str:
-        return summary.notebook_html(summary.headlines(self.metrics), summary.class_table(self.metrics))
+        return notebook_html(summary.headlines(self.metrics), summary.class_table(self.metrics))
 
 
 def score(

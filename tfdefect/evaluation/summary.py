@@ -1,27 +1,13 @@
 """Metrics as a few lines and a table, for terminals, notebooks and pages."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from jinja2 import Template
-
-_NOTEBOOK = Template(
-    "{% for line in lines %}<p>{{ line }}</p>{% endfor %}<table>{% for row in rows %}{% set first = loop.first %}<tr>"
-    "{% for cell in row %}{% if first %}<th>{{ cell }}</th>{% else %}<td>{{ cell }}</td>{% endif %}{% endfor %}"
-    "</tr>{% endfor %}</table>",
-    autoescape=True,
-)
+from tfdefect.tables import text_table
 
 
 def percent(fraction: float | None) -> str:
     return "–" if fraction is None else f"{100 * fraction:.1f}"
-
-
-def notebook_html(lines: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """Sentences, then a table whose first row is its header."""
-    return _NOTEBOOK.render(lines=lines, rows=rows)
 
 
 def class_table(metrics: Mapping[str, Any]) -> list[list[str]]:
@@ -57,10 +43,7 @@ def headlines(metrics: Mapping[str, Any]) -> list[str]:
 
 
 def text_summary(metrics: Mapping[str, Any]) -> str:
-    rows = class_table(metrics)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-    return "\n".join([*table, "", *headlines(metrics)])
+    return "\n".join([text_table(class_table(metrics)), "", *headlines(metrics)])
 
 
 def _photos(count: int) -> str:

@@ -1,7 +1,5 @@
 """A score threshold for each class, chosen on validation photos."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 

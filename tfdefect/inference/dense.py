@@ -1,7 +1,5 @@
 """A trained detector as TensorFlow graphs, from uint8 images of its input size to every anchor's box and scores."""
 
-from __future__ import annotations
-
 import hashlib
 from copy import copy
 

@@ -1,7 +1,5 @@
 """The export formats, and the optional packages that write and run them."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from importlib import import_module

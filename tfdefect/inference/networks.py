@@ -1,7 +1,5 @@
 """A trained model as a plain Keras network."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 
@@ -9,8 +7,8 @@ import keras
 
 import tfdefect.detectors  # noqa: F401 (registers our layers with Keras)
 from tfdefect.errors import UserError
-from tfdefect.inference.run_folder import RunFolder
 from tfdefect.inference.starter import is_starter, starter_detector
+from tfdefect.run_folder import RunFolder
 
 
 def load_network(model: str | os.PathLike[str]) -> keras.Model:

@@ -1,7 +1,5 @@
 """Ways to run a trained network. Letterboxing and NMS around it are the same for all, in `predictor`."""
 
-from __future__ import annotations
-
 import logging
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -18,12 +16,12 @@ import numpy as np
 from tfdefect.cpu import CORES, batch_of_one_is_slow
 from tfdefect.errors import UserError
 from tfdefect.inference.formats import LITERT, METADATA_KEY, ONNX, OPENVINO, Format
-from tfdefect.inference.metadata import SAVED_MODEL_METADATA, Metadata, parse_metadata, read_metadata
-from tfdefect.inference.overlap import WORKERS
-from tfdefect.inference.run_folder import RunFolder
 from tfdefect.inference.starter import is_starter, starter_detector, starter_metadata
+from tfdefect.metadata import SAVED_MODEL_METADATA, Metadata, parse_metadata, read_metadata
 from tfdefect.nvidia import check_gpus
+from tfdefect.run_folder import RunFolder
 from tfdefect.startup import muted, start_tensorflow
+from tfdefect.threads import WORKERS
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,6 @@
 A window is the xyxy part of the photo that one view shows.
 """
 
-from __future__ import annotations
-
 from types import ModuleType
 from typing import Any
 

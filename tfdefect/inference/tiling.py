@@ -12,8 +12,8 @@ import numpy as np
 
 from tfdefect.errors import UserError
 from tfdefect.inference import tile_geometry as geometry
-from tfdefect.inference.metadata import Metadata
-from tfdefect.inference.selection import best_of, cutoff_of, select
+from tfdefect.inference.nms import best_of, cutoff_of, select
+from tfdefect.metadata import Metadata
 from tfdefect.records import Detections
 
 # "auto", "off", or the scale of the tiles in input pixels per photo pixel

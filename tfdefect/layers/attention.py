@@ -1,7 +1,5 @@
 """Attention gates. Each returns weights between 0 and 1, for the caller to multiply its input by."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

@@ -1,7 +1,5 @@
 """A depthwise convolution that stays fast under XLA."""
 
-from __future__ import annotations
-
 import keras
 import tensorflow as tf
 

@@ -1,7 +1,5 @@
 """A dilated convolution that trains quickly."""
 
-from __future__ import annotations
-
 import keras
 import tensorflow as tf
 

@@ -1,7 +1,5 @@
 """Resizing of feature maps."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

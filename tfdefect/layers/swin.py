@@ -1,7 +1,5 @@
 """The layers of the Swin Transformer. No tensor has more than four axes, which keeps every export runtime content."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What our losses share."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import keras

@@ -1,7 +1,5 @@
 """Losses on where a box is. Mask the background with `sample_weight`."""
 
-from __future__ import annotations
-
 import keras
 import tensorflow as tf
 

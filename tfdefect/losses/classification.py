@@ -1,7 +1,5 @@
 """SSD's class losses. `y_true` is one-hot [B,A,K+1] with background first; a row of zeros is ignored."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

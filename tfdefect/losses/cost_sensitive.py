@@ -3,8 +3,6 @@
 The last two entries of `y_true` are the matched box's width and height in input pixels: zero for background.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, ClassVar
 

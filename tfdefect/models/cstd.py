@@ -1,7 +1,5 @@
 """CSTD's network: backbone, neck, and an attention head with three branches."""
 
-from __future__ import annotations
-
 import math
 
 import keras

@@ -1,7 +1,5 @@
 """The two ends that every network shares: the photo going in, and the [B,A,k] predictions coming out."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import keras

@@ -1,7 +1,5 @@
 """Folding batch norms into the convolutions before them, for inference."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 import keras

@@ -1,7 +1,5 @@
 """Running one image through a network as a batch of two, which avoids the slow convolution that `cpu` describes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

@@ -1,7 +1,5 @@
 """CSTD's neck: FPN and PAN, built from the CBS, ELAN, MP and SPP blocks of YOLOv7 (Wang et al. 2022)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from keras import KerasTensor, layers

@@ -1,7 +1,5 @@
 """The improved SSD's network: VGG16, bidirectional fusion of four taps, CBAM, and SSD300's extra layers."""
 
-from __future__ import annotations
-
 import math
 
 import keras

@@ -1,7 +1,5 @@
 """Anchor boxes, as NumPy constants. They are ordered by level, row, column, then shape, as the heads are."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

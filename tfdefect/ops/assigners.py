@@ -3,8 +3,6 @@
 Assigners take padded `boxes` [B,M,4] with a `valid` mask [B,M], and return `matched` [B,A]: a box's index, or -1.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Geometry of [...,4] xyxy boxes. Leading axes broadcast, so `a[:, None]` against `b[None]` gives every pair."""
 
-from __future__ import annotations
-
 import math
 
 import tensorflow as tf

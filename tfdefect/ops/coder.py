@@ -1,7 +1,5 @@
 """Between boxes and what a head predicts for each anchor."""
 
-from __future__ import annotations
-
 import math
 
 import tensorflow as tf

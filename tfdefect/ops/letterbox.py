@@ -1,7 +1,5 @@
 """Fitting a photo into the network's input on the host. `resize` is its twin inside a graph."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

@@ -1,7 +1,5 @@
 """Per-class non-maximum suppression inside a graph."""
 
-from __future__ import annotations
-
 import tensorflow as tf
 
 from tfdefect.config import CANDIDATES

@@ -1,7 +1,5 @@
 """Fitting photos into the network's input inside a graph, as `letterbox` does on the host."""
 
-from __future__ import annotations
-
 import tensorflow as tf
 
 from tfdefect.ops.letterbox import PAD_GREY

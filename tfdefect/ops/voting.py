@@ -1,7 +1,5 @@
 """Box voting (Gidaris and Komodakis 2015). `xp` is `numpy` on the host and `tf.experimental.numpy` in a graph."""
 
-from __future__ import annotations
-
 from types import ModuleType
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Where the fast form of an operation differs inside and outside XLA."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import tensorflow as tf

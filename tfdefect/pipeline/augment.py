@@ -4,8 +4,6 @@ Each output image is cut into panes: four for a mosaic, else one. A pane shows o
 transform (transpose, flip, zoom, shift), which moves its pixels and its boxes alike.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

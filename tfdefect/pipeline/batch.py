@@ -1,7 +1,5 @@
 """The fixed-shape records that go into the compiled step."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import tensorflow as tf

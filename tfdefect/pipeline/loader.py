@@ -1,7 +1,5 @@
 """The tf.data pipelines. A training batch depends only on the seed and its step, so a resumed run repeats exactly."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any

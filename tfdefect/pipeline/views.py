@@ -1,14 +1,12 @@
 """Training views of labelled photos: decoded, fitted to the input and cached, on the host."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 
 import numpy as np
 
 from tfdefect.config import Config, SsdConfig
-from tfdefect.datasets.photos import read_photo
+from tfdefect.media.photos import read_photo
 from tfdefect.ops.letterbox import box_scale, fitted_size, pad, resize
 from tfdefect.records import Photo
 

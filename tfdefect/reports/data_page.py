@@ -1,7 +1,5 @@
 """The page of `data check`: counts, box sizes against the anchors, sample photos and every problem."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,9 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-from tfdefect.datasets.photos import read_photo
 from tfdefect.datasets.problems import Problems
 from tfdefect.datasets.statistics import COVERED, SMALLEST_LEARNABLE, Fit, class_table, split_table
+from tfdefect.media.photos import read_photo
 from tfdefect.records import Dataset
 from tfdefect.reports.drawing import PALETTE, class_colour, draw_boxes
 from tfdefect.reports.page import figure_uri, picture_uri, plot_text, write_page

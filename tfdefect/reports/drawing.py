@@ -1,7 +1,5 @@
 """Boxes and names drawn on photos. Pictures are uint8 RGB [H,W,3]; boxes are xyxy in their pixels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import lru_cache
 

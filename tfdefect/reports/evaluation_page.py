@@ -1,17 +1,15 @@
 """`metrics.json` and `report.html` for an evaluation."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tfdefect.datasets.photos import read_photo
 from tfdefect.errors import UserError
 from tfdefect.evaluation import Evaluation
 from tfdefect.evaluation.mistakes import Mistake
+from tfdefect.media.photos import read_photo
 from tfdefect.reports.drawing import crop_around
 from tfdefect.reports.evaluation_plots import MOST_CLASSES, History, evaluation_plots, history_plots
 from tfdefect.reports.page import figure_uri, picture_uri, write_page

@@ -1,7 +1,5 @@
 """The plots of an evaluation. They are plain Matplotlib figures and touch no global state."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

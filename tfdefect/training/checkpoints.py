@@ -1,7 +1,5 @@
 """Checkpoints: everything that the rest of a run depends on, in one file that is written whole or not at all."""
 
-from __future__ import annotations
-
 import json
 import logging
 import zlib

@@ -1,7 +1,5 @@
 """A run's figures by epoch, as CSV and for TensorBoard."""
 
-from __future__ import annotations
-
 import csv
 import io
 import time
@@ -11,7 +9,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from tfdefect.files import write_text, writing
-from tfdefect.inference.run_folder import RunFolder
+from tfdefect.run_folder import RunFolder
 
 
 class History:

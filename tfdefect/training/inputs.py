@@ -1,7 +1,5 @@
 """What each training step is given, waiting on the device that will use it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
@@ -9,12 +7,12 @@ import tensorflow as tf
 from tfdefect.pipeline.batch import Batch
 from tfdefect.pipeline.loader import prefetch_to, training_batches
 from tfdefect.pipeline.views import Views
-from tfdefect.training.cluster import Place
+from tfdefect.training.distributed.tf_config import Worker
 from tfdefect.training.schedule import Schedule, StepSettings
 
 
 def step_inputs(
-    views: Views, schedule: Schedule, first_step: int, devices: Sequence[str], place: Place
+    views: Views, schedule: Schedule, first_step: int, devices: Sequence[str], place: Worker
 ) -> Iterator[tuple[tuple[Batch, ...], StepSettings]]:
     """From `first_step` on: a piece of the batch for each of this worker's `devices`, and the step's settings.
 

@@ -1,10 +1,6 @@
 """The loop around the compiled step: progress, validation, history and checkpoints."""
 
-from __future__ import annotations
-
 import logging
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,15 +9,16 @@ import tensorflow as tf
 from tqdm.auto import tqdm
 
 from tfdefect.errors import UserError
-from tfdefect.inference.run_folder import RunFolder
 from tfdefect.pipeline.views import Views
+from tfdefect.run_folder import RunFolder
+from tfdefect.signals import catch_stop_signals
 from tfdefect.training.checkpoints import Progress, save_checkpoint
-from tfdefect.training.faults import DIVERGENCE_ADVICE, how_to_continue
+from tfdefect.training.distributed.cluster import join_cluster
+from tfdefect.training.failures import DIVERGENCE_ADVICE, how_to_continue
 from tfdefect.training.history import History
 from tfdefect.training.inputs import step_inputs
 from tfdefect.training.schedule import Schedule
 from tfdefect.training.step import TrainStep
-from tfdefect.training.team import join_team
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +36,7 @@ class Loop:
         self, step: TrainStep, views: Views, validate: Callable[[int], Scores], run: RunFolder, progress: Progress
     ) -> None:
         self.step, self.views, self.validate, self.run, self.progress = step, views, validate, run, progress
-        self.config, self.team = step.config, join_team()
+        self.config, self.team = step.config, join_cluster()
         self.schedule = Schedule(self.config, len(views.photos))
         self._history = History(run)
         self._saved_at, self._save_seconds = time.monotonic(), 0.0
@@ -52,7 +49,7 @@ class Loop:
         traced: set[bool] = set()
         hidden = None if self.team.place.is_chief else True
         bar = tqdm(total=schedule.steps, initial=progress.step, unit="step", smoothing=0.05, disable=hidden)
-        with bar, _stop_requests() as stop:
+        with bar, catch_stop_signals() as stop:
             self._history.write(progress.history)
             if self._close_epoch():  # the last process saved just before doing so
                 self._save()
@@ -155,16 +152,3 @@ class Loop:
         save_checkpoint(self.run.checkpoints, self.step.state, self.progress)
         self._saved_at = time.monotonic()
         self._save_seconds = self._saved_at - began
-
-
-@contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
-    """An event that Ctrl-C and SIGTERM set, so that the step in hand can finish and be saved."""
-    stop = threading.Event()
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in signals}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler or signal.SIG_DFL)

@@ -4,8 +4,6 @@ Keras's optimisers skip a step with a branch, which XLA and tf.distribute do not
 no coupled L2. These run on each replica's own copy of the variables, given gradients that are already summed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import keras

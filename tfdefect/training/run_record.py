@@ -1,7 +1,5 @@
 """What a run was started with, so that it is never overwritten and resumes only as the same run."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,8 +15,8 @@ from pydantic import BaseModel, ValidationError
 from tfdefect.config import Config, parse_config, read_config
 from tfdefect.errors import UserError
 from tfdefect.files import PARTIAL_PREFIX, write_text, writing
-from tfdefect.inference.run_folder import RunFolder
 from tfdefect.inference.starter import is_starter, starter_classes, starter_config
+from tfdefect.run_folder import RunFolder
 from tfdefect.training.checkpoints import list_checkpoints
 
 LOCK = ".lock"

@@ -1,7 +1,5 @@
 """What changes from step to step. It enters the compiled step as tensors, so that nothing is traced again."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """One training step: augmentation, assignment, loss, clipped update and weight averaging, at fixed shapes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial

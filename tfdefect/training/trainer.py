@@ -1,7 +1,5 @@
 """A run from end to end: build, train, choose thresholds, export, report."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 import tempfile
@@ -11,22 +9,22 @@ from pathlib import Path
 import keras
 
 from tfdefect.config import Config
-from tfdefect.datasets.photos import read_photo
 from tfdefect.detectors import Detector, build_detector
 from tfdefect.evaluation import Evaluation, choose_thresholds, score
+from tfdefect.exporting.saved_model import write_saved_model
 from tfdefect.files import replacing, writing
-from tfdefect.inference.run_folder import RunFolder
-from tfdefect.inference.saved_model import write_saved_model
+from tfdefect.media.photos import read_photo
 from tfdefect.pipeline.views import Views
 from tfdefect.records import Dataset
 from tfdefect.reports.evaluation_page import METRICS_FILE, REPORT_FILE, write_evaluation
+from tfdefect.run_folder import RunFolder
 from tfdefect.training.checkpoints import Progress, list_checkpoints, restore_checkpoint
-from tfdefect.training.devices import Devices, choose_devices, precision_scope
-from tfdefect.training.faults import explained
-from tfdefect.training.fitting import describe_model
+from tfdefect.training.distributed.cluster import join_cluster
+from tfdefect.training.distributed.devices import Devices, choose_devices, precision_scope
+from tfdefect.training.failures import explained
 from tfdefect.training.loop import Loop
+from tfdefect.training.resolve import describe_model
 from tfdefect.training.step import TrainStep
-from tfdefect.training.team import join_team
 from tfdefect.training.transfer import transfer_weights
 from tfdefect.training.validation import Validator
 
@@ -84,7 +82,7 @@ def _take_steps(
     run: RunFolder, dataset: Dataset, devices: Devices, step: TrainStep, progress: Progress
 ) -> tuple[Detector, Validator]:
     """Train to the end, and return the detector of the averaged weights with its validator."""
-    config, team = step.config, join_team()
+    config, team = step.config, join_cluster()
     progress.step = int(team.from_chief(str(progress.step).encode()))
     team.copy_from_chief(step.state)
     step.suit_loss_scale()

@@ -1,7 +1,5 @@
 """Starting from another run's weights."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Scoring the averaged weights while training, through the same predictor that users get."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,20 +7,20 @@ from dataclasses import replace
 import tensorflow as tf
 
 from tfdefect.config import Config
-from tfdefect.datasets.photos import read_photo
 from tfdefect.detectors import Detector
 from tfdefect.detectors.base import Forward, Outputs
 from tfdefect.errors import UserError
 from tfdefect.evaluation import quick_score
-from tfdefect.inference.metadata import Metadata
 from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.runtimes import CPU_BATCH_SIZE, tensorflow_runtime
+from tfdefect.media.photos import read_photo
+from tfdefect.metadata import Metadata
 from tfdefect.pipeline.batch import Batch
 from tfdefect.pipeline.loader import whole_photo_batches
 from tfdefect.pipeline.views import Views
 from tfdefect.records import Detections, Photo
-from tfdefect.training.devices import uses_xla
-from tfdefect.training.faults import DIVERGENCE_ADVICE
+from tfdefect.training.distributed.devices import uses_xla
+from tfdefect.training.failures import DIVERGENCE_ADVICE
 
 LOSS_PHOTOS = 32  # the loss only draws a curve, so a sample will do
 

@@ -1,7 +1,5 @@
 """Anti-aliased drawing in scene units, so that one scene can be drawn at any resolution."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike

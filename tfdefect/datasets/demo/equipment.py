@@ -1,7 +1,5 @@
 """What is labelled. Sizes are in scene units, which are pixels at 256×192."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from tfdefect.datasets.demo.canvas import Canvas

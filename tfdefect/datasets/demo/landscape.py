@@ -1,7 +1,5 @@
 """What is not labelled: sky, hills, trees, birds, towers and wires."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

@@ -1,7 +1,5 @@
 """One scene: a tower in a landscape, with its insulators, wires, dampers and nests."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

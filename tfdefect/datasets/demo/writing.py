@@ -1,7 +1,5 @@
 """Write scenes as a COCO data set."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

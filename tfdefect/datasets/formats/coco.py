@@ -1,7 +1,5 @@
 """COCO JSON, in the official layout (`annotations/instances_val2017.json`) or beside its photos, as from Roboflow."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """CVAT for images 1.1. Boxes, polygons, lines, ellipses and masks become boxes."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Label Studio's full JSON export. Rectangles, polygons and ellipses become boxes."""
 
-from __future__ import annotations
-
 import math
 import re
 from pathlib import Path

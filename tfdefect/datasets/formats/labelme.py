@@ -1,14 +1,12 @@
 """LabelMe: a JSON file a photo, which may hold the photo itself. Polygons, lines, circles and masks become boxes."""
 
-from __future__ import annotations
-
 import base64
 import math
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from tfdefect.datasets.cache import store_photo
+from tfdefect.cache import store_photo
 from tfdefect.datasets.labels import (
     StatedObject,
     StatedPhoto,

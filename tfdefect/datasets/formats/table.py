@@ -1,7 +1,5 @@
 """CSV with a row a box, as TensorFlow tutorials, Roboflow, makesense.ai and spreadsheets write it."""
 
-from __future__ import annotations
-
 import csv
 import io
 import itertools

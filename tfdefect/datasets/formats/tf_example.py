@@ -1,7 +1,5 @@
 """The TFRecord container and its `tf.train.Example` messages."""
 
-from __future__ import annotations
-
 import itertools
 import struct
 from collections.abc import Iterator
@@ -12,8 +10,8 @@ from typing import Any
 import google_crc32c
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, text_format
 
-from tfdefect.datasets.limits import MAX_PHOTO_BYTES, check_size
 from tfdefect.errors import UserError
+from tfdefect.limits import MAX_PHOTO_BYTES, check_size
 
 Features = dict[str, list[Any]]
 

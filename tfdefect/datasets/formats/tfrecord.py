@@ -1,11 +1,9 @@
 """TFRecord files as the TensorFlow Object Detection API writes them, read without TensorFlow."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 
-from tfdefect.datasets.cache import store_photo
+from tfdefect.cache import store_photo
 from tfdefect.datasets.formats.tf_example import Features, read_examples
 from tfdefect.datasets.labels import StatedObject, StatedPhoto, StatedSet
 from tfdefect.datasets.listing import Listing, shared_parts

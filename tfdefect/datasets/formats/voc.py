@@ -1,7 +1,5 @@
 """Pascal VOC: an XML file a photo, beside it or in a folder of its own, with or without `ImageSets/Main`."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +7,7 @@ from pathlib import Path
 from tfdefect.datasets.labels import UNLISTED, StatedObject, StatedPhoto, StatedSet
 from tfdefect.datasets.listing import Listing, split_named, starts_with
 from tfdefect.datasets.parsing import Element, parse_flag, read_text, read_xml
-from tfdefect.datasets.photos import PHOTO_SUFFIXES
+from tfdefect.media.photos import PHOTO_SUFFIXES
 
 SplitLists = dict[str, list[str]]  # a photo's name without its suffix -> its splits
 

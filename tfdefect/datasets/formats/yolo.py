@@ -1,7 +1,5 @@
 """YOLO: a text file a photo, with class names in `data.yaml` or `classes.txt`. Polygons become boxes."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import defaultdict

@@ -10,9 +10,9 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from tfdefect.config import Config, read_config
-from tfdefect.inference.metadata import SAVED_MODEL_METADATA, Metadata, read_metadata
-from tfdefect.inference.run_folder import RunFolder
+from tfdefect.metadata import SAVED_MODEL_METADATA, Metadata, read_metadata
 from tfdefect.nvidia import check_gpus
+from tfdefect.run_folder import RunFolder
 from tfdefect.startup import start_tensorflow
 
 if TYPE_CHECKING:

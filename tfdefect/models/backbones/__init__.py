@@ -1,7 +1,5 @@
 """Feature extractors, as functional models named "backbone". Input is RGB, normalised with ImageNet's statistics."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path

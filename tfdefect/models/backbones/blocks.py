@@ -1,7 +1,5 @@
 """The convolution block that the batch-normalised backbones share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import keras

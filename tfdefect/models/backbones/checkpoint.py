@@ -3,8 +3,6 @@
 A layer is named `<backbone>_<its PyTorch module's path, with underscores for dots>`, so no table of names is needed.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path

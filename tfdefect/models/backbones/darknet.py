@@ -1,7 +1,5 @@
 """Darknet53 (Redmon and Farhadi, 2018), and a slim, shallow version of it that trains quickly on a CPU."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import keras

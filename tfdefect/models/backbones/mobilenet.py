@@ -1,7 +1,5 @@
 """MobileNetV4-conv-small (Qin et al., 2024), without its last, 960-wide convolution."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import keras

@@ -1,7 +1,5 @@
 """ResNet50 (He et al., 2016), with the stride in each block's 3×3 convolution as its ImageNet weights expect."""
 
-from __future__ import annotations
-
 import keras
 
 from tfdefect.models.backbones.blocks import conv_norm

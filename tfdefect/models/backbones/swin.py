@@ -1,7 +1,5 @@
 """Swin-T (Liu et al., 2021) for dense prediction."""
 
-from __future__ import annotations
-
 import keras
 import numpy as np
 

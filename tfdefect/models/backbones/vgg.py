@@ -1,7 +1,5 @@
 """VGG16 (Simonyan and Zisserman, 2015), as a backbone and as the trunk of the SSD."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import keras

@@ -1,0 +1,56 @@
+"""Every variant in the papers' tables takes a training step and exports."""
+
+from itertools import product
+
+import keras
+import numpy as np
+import pytest
+
+import tfdefect
+from tests.support.batches import small_step, two_object_batch
+from tfdefect.detectors import build_detector
+from tfdefect.exporting.saved_model import write_saved_model
+from tfdefect.metadata import Metadata
+from tfdefect.training.schedule import Schedule
+
+SLIM = {"model.neck_width": 16, "model.neck_depth": 1, "model.head_width": 16, "model.head_depth": 1}
+CSTD = [
+    *({"model.backbone": name} for name in ("swin_t", "resnet50", "vgg16", "darknet53")),
+    {"model.backbone": "tiny", "model.head": "plain", "loss.class_cost": False, "loss.mu": 10},
+    {"model.backbone": "tiny", "model.head": "coupled", "loss.confidence_cost": False, "loss.beta": 0},
+]
+SSD = [
+    {"model.fusion": fusion, "model.cbam": cbam, "loss.focal": focal, "train.batch_size": 1}
+    for fusion, cbam, focal in [*product((False, True), ((), ("F3", "F4")), (False, True)), (True, ("F1", "F2"), True)]
+]
+VARIANTS = [("cstd", SLIM | settings) for settings in CSTD] + [("ssd", settings) for settings in SSD]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "settings"), VARIANTS, ids=str)
+def test_variant_steps_and_exports(name, settings, tmp_path):
+    keras.backend.clear_session()
+    step = small_step(name, settings | {"train.frozen_share": 0})
+    config, network = step.config, step.detector.network
+    batch = keras.tree.map_structure(lambda v: v[: config.train.batch_size], two_object_batch(config.model.size))
+    before = [variable.numpy() for variable in network.trainable_variables]
+    assert np.isfinite(step(batch, Schedule(config, photos=1).at(1)))
+    moved = [not np.array_equal(*pair) for pair in zip(before, network.trainable_variables, strict=True)]
+    assert np.mean(moved) > 0.7  # a level without positives has no box gradient
+
+    detector = build_detector(config, 2, step.averaged)
+    metadata = Metadata(
+        preset=name,
+        classes=("a", "b"),
+        category_ids=(1, 2),
+        defect_classes=("b",),
+        thresholds=(0.5, 0.5),
+        size=config.model.size,
+        stretch=name == "ssd",
+        scale=1,
+        **config.detect.model_dump(include={"score_floor", "nms_iou", "max_detections"}),
+    )
+    write_saved_model(detector, metadata, batch.images[0].numpy(), tmp_path / "saved_model")
+    detector.network.save(tmp_path / "best.keras")
+    reloaded = build_detector(config, 2, tfdefect.load_network(tmp_path))
+    np.testing.assert_array_equal(reloaded.dense(batch.images)[1], detector.dense(batch.images)[1])

@@ -1,0 +1,3 @@
+from tfdefect.startup import start_tensorflow
+
+start_tensorflow()

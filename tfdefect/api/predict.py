@@ -1,0 +1,92 @@
+"""`tfdefect.load`, and the `predict` of what it gives."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfdefect.api.fastest import open_fastest
+from tfdefect.errors import UserError
+from tfdefect.flight.inputs import Inputs, list_sources
+from tfdefect.flight.inspection import Inspection
+from tfdefect.flight.results import Job
+from tfdefect.flight.running import check_options, run_job
+from tfdefect.inference import starter
+from tfdefect.inference.predictor import Predictor
+from tfdefect.inference.runtimes import is_saved_model, open_model, saved_model_of
+from tfdefect.inference.tiling import Tiles
+from tfdefect.metadata import Metadata
+
+WEIGHT_SUFFIXES = (".onnx", ".bin", ".tflite", ".safetensors")
+
+
+@dataclass(frozen=True)
+class TrainedModel(Predictor):
+    source: Path | None = None  # what it was loaded from
+
+    def predict(
+        self,
+        photos: Inputs,
+        out: str | Path | None = None,
+        *,
+        threshold: float | Mapping[str, float] | None = None,
+        tiles: Tiles = "auto",
+        every: int = 1,
+        annotate: bool = False,
+        shard: tuple[int, int] = (1, 1),
+    ) -> Inspection:
+        """Examine files, folders, globs, videos and uint8 [H,W,3] RGB arrays: one of them, or a list.
+
+        With a folder `out`, write the tables and the report there, and continue the job if it was interrupted.
+        `threshold` replaces the model's own, for all classes or by name. Of a video, one frame in `every` is examined.
+        `shard` (i, n) takes the i-th of n shares of the files, from 1. An unreadable photo raises nothing: its result
+        says so, and `Inspection.unexamined` counts it.
+        """
+        check_options(tiles, every, shard)
+        if annotate and out is None:
+            raise UserError("Annotated copies need an output folder.")
+        sources, root = list_sources(photos)
+        job = Job(
+            model=self.metadata,
+            weights=_weights_digest(self.source) if self.source and out else "",
+            thresholds=_thresholds(self.metadata, threshold),
+            tiles=tiles,
+            every=every,
+            root=root,
+            shard=shard,
+        )
+        return run_job(self.detect, job, sources, None if out is None else Path(out).absolute(), annotate)
+
+
+def load(model: str | os.PathLike[str], *, fastest: bool = False) -> TrainedModel:
+    """Open a run, an export or `starter`. With `fastest`, all but an export use the quickest installed runtime."""
+    path = Path(model)
+    starter.announce_starter(path)
+    source = starter.FOLDER if starter.is_starter(path) else path.absolute()
+    return TrainedModel(*(open_fastest if fastest else open_model)(path), source=source)
+
+
+def _thresholds(model: Metadata, chosen: float | Mapping[str, float] | None) -> tuple[float, ...]:
+    by_name = dict(zip(model.classes, model.thresholds, strict=True))
+    changes = chosen if isinstance(chosen, Mapping) else {} if chosen is None else dict.fromkeys(by_name, chosen)
+    for name, score in changes.items():
+        if name not in by_name:
+            raise UserError(f"{name!r} is not a class of this model. Its classes are: {', '.join(by_name)}")
+        if not 0 <= score <= 1:
+            raise UserError(f"The threshold is a score from 0 to 1, not {score}.")
+    return tuple({**by_name, **changes}.values())
+
+
+def _weights_digest(source: Path) -> str:
+    """Tells two models apart where their metadata does not. A SavedModel's index has checksums of its weights."""
+    if is_saved_model(source):
+        files = list(saved_model_of(source).glob("variables/*.index"))
+    else:
+        beside = source.iterdir() if source.is_dir() else (source, source.with_suffix(".bin"))
+        files = [file for file in beside if file.suffix in WEIGHT_SUFFIXES and file.is_file()]
+    digest = hashlib.sha256()
+    for file in sorted(files):
+        with file.open("rb") as weights:
+            digest.update(hashlib.file_digest(weights, "sha256").digest())
+    return digest.hexdigest()

@@ -1,0 +1,75 @@
+"""Writing LiteRT (TensorFlow Lite), with built-in operators only."""
+
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfdefect.exporting.float_ends import Node, float_ends
+from tfdefect.exporting.source import Source
+from tfdefect.inference.formats import LITERT, METADATA_KEY, Precision
+
+ABSENT = -1  # the tensor number of an optional input that is left out
+
+
+def write_litert(source: Source, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
+    file.write_bytes(
+        _quantised(source, calibration) if precision == "int8" else _converter(source, precision).convert()
+    )
+    # LiteRT's own convention for label files: a zip archive after the model, which interpreters ignore.
+    with zipfile.ZipFile(file, "a") as attachments:
+        attachments.writestr(f"{METADATA_KEY}.json", source.metadata.model_dump_json())
+
+
+def _converter(source: Source, precision: Precision) -> Any:
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([source.function.get_concrete_function()], source.model)
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+    if precision != "float32":
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    if precision == "float16":
+        converter.target_spec.supported_types = [tf.float16]
+    return converter
+
+
+def _quantised(source: Source, calibration: list[np.ndarray]) -> bytes:
+    converter = _converter(source, "int8")
+    converter.representative_dataset = lambda: ([image[None]] for image in calibration)
+    nodes = list(_nodes(_converter(source, "float32").convert()))
+    floating = float_ends(nodes, "CONV_2D") + _attention_gates(nodes)
+    # The debugger is the converter's only public way to keep chosen operations in floating point.
+    debugger = tf.lite.experimental.QuantizationDebugger(
+        converter=converter,
+        debug_dataset=converter.representative_dataset,
+        debug_options=tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=floating),
+    )
+    return debugger.get_nondebug_quantized_model()
+
+
+def _attention_gates(nodes: list[Node]) -> list[str]:
+    """The operations of the attention gates that LiteRT gets wrong in INT8.
+
+    The quantiser gives a map the range of its maximum, which cuts off its negative values; and XNNPACK has corrupted
+    the heap while loading a channel gate's small dense layers, which have no bias.
+    """
+    maps = {node.inputs[0] for node in nodes if node.kind == "REDUCE_MAX"}
+    return [
+        node.name
+        for node in nodes
+        if maps.intersection([*node.inputs, *node.outputs])
+        or (node.kind == "FULLY_CONNECTED" and ABSENT in node.inputs)
+    ]
+
+
+def _nodes(content: bytes) -> Iterator[Node]:
+    """A model's operations, each named after its first output as the quantiser expects."""
+    schema = LITERT.require("ai_edge_litert.schema_py_generated")
+    kinds = {code: kind for kind, code in vars(schema.BuiltinOperator).items() if kind.isupper()}
+    model = schema.ModelT.InitFromPackedBuf(content)
+    (graph,) = model.subgraphs
+    for operation in graph.operators:
+        name = graph.tensors[operation.outputs[0]].name.decode()
+        kind = kinds[model.operatorCodes[operation.opcodeIndex].builtinCode]
+        yield Node(name, operation.inputs, operation.outputs, kind)

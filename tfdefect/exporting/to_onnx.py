@@ -1,0 +1,67 @@
+"""Writing ONNX, with the standard operators of opset 17."""
+
+import os
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tfdefect.exporting.float_ends import Node, float_ends
+from tfdefect.exporting.source import Source
+from tfdefect.inference.formats import METADATA_KEY, ONNX, Precision
+
+OPSET = 17
+
+
+def write_onnx(source: Source, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
+    onnx, tf2onnx = ONNX.require("onnx"), ONNX.require("tf2onnx")
+    os.environ["TF2ONNX_CATCH_ERRORS"] = "false"  # or it copies all the weights before each of its many passes
+    model, _ = tf2onnx.convert.from_function(source.function, source.function.input_signature, opset=OPSET)
+    onnx.helper.set_model_props(model, {METADATA_KEY: source.metadata.model_dump_json()})
+    if precision == "float16":
+        _halve_weights(model.graph)
+    onnx.save(model, file, format="protobuf")
+    if precision == "int8":
+        _quantise(model.graph, calibration, file)
+
+
+def _halve_weights(graph: Any) -> None:
+    """Store kernels as float16, each behind a cast. Arithmetic stays float32, as VGG's activations need."""
+    onnx = ONNX.require("onnx")
+    kernels = {node.input[1] for node in graph.node if node.op_type in ("Conv", "MatMul", "Gemm")}
+    for tensor in graph.initializer:
+        if (name := tensor.name) in kernels:
+            halved = onnx.numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(halved, f"{name}_float16"))
+            graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
+
+
+def _quantise(graph: Any, calibration: list[np.ndarray], file: Path) -> None:
+    quantization = ONNX.require("onnxruntime.quantization")
+    nodes = (Node(node.name, node.input, node.output, node.op_type) for node in graph.node)
+    feeds = ({"images": image[None]} for image in calibration)
+    quantization.quantize_static(
+        file,
+        file,
+        SimpleNamespace(get_next=partial(next, feeds, None)),
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+        nodes_to_exclude=float_ends(nodes, "Conv"),
+    )
+    _make_weights_unsigned(file)
+
+
+def _make_weights_unsigned(file: Path) -> None:
+    """Add 128 to each weight and its zero point, which changes no value.
+
+    Without VNNI, x86 sums products of unsigned and signed bytes in 16 bits, which overflow and ruin the scores.
+    """
+    onnx = ONNX.require("onnx")
+    model = onnx.load(file, format="protobuf")
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.INT8:
+            shifted = onnx.numpy_helper.to_array(tensor).astype(np.int16) + 128
+            tensor.CopyFrom(onnx.numpy_helper.from_array(shifted.astype(np.uint8), tensor.name))
+    onnx.save(model, file, format="protobuf")

@@ -1,0 +1,101 @@
+"""What `predict` returns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from tfdefect.errors import UserError
+from tfdefect.flight import tables
+from tfdefect.flight.journal import open_journal
+from tfdefect.flight.pictures import draw_result
+from tfdefect.flight.results import Job, PhotoResult, Status
+from tfdefect.media.photos import read_photo
+from tfdefect.media.video import read_frames
+from tfdefect.tables import notebook_html
+
+if TYPE_CHECKING:
+    import pandas
+
+SHOWN = 10  # rows in a notebook, and unexamined photos in the terminal
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    """A `PhotoResult` for each photo and video frame. With an output folder, they are read from there as needed."""
+
+    job: Job
+    folder: Path | None = None
+    results: Sequence[PhotoResult] = ()  # without a folder
+
+    def __iter__(self) -> Iterator[PhotoResult]:
+        if self.folder is None:
+            yield from self.results
+        else:
+            with open_journal(self.folder) as journal:
+                yield from journal
+
+    def __len__(self) -> int:
+        return self.statuses.total()
+
+    def __getitem__(self, index: int) -> PhotoResult:
+        index = range(len(self))[index]
+        return self.results[index] if self.folder is None else next(islice(self, index, None))
+
+    @cached_property
+    def statuses(self) -> Counter[Status]:
+        return Counter(result.status for result in self)
+
+    @property
+    def unexamined(self) -> int:
+        """How many photos nothing can be said about."""
+        return self.statuses[Status.UNREADABLE] + self.statuses[Status.NOT_EXAMINED]
+
+    def to_dataframe(self) -> pandas.DataFrame:
+        """The rows of `detections.csv`. Photos without detections are only in `photos_dataframe`. Needs pandas."""
+        import pandas
+
+        return pandas.DataFrame(tables.detection_rows(self), columns=list(tables.DETECTION_COLUMNS))
+
+    def photos_dataframe(self) -> pandas.DataFrame:
+        """The rows of `photos.csv`. Needs pandas."""
+        import pandas
+
+        return pandas.DataFrame(tables.photo_rows(self), columns=list(tables.PHOTO_COLUMNS))
+
+    def picture(self, index: int, pixels: np.ndarray | None = None) -> Image.Image:
+        """One result drawn on its photo. `pixels` is needed where the photo was given as an array."""
+        result = self[index]
+        if not result.examined:
+            raise UserError(f"{result.photo} was not examined: {result.note}")
+        if pixels is None:
+            if result.path is None:
+                raise UserError(f"{result.photo} has no file; pass its pixels.")
+            path = Path(result.path)
+            pixels = read_photo(path) if result.frame is None else next(read_frames(path, 1, result.frame)).pixels
+        return Image.fromarray(draw_result(result, pixels, self.job.model.classes))
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _repr_html_(self) -> str:
+        columns = tables.PHOTO_COLUMNS[:7]
+        rows = [["" if row[c] is None else row[c] for c in columns] for row in islice(tables.photo_rows(self), SHOWN)]
+        return notebook_html(self._lines(), [columns, *rows])
+
+    def _lines(self) -> list[str]:
+        lines = [
+            f"{len(self)} photos and frames: {self.statuses[Status.FINDINGS]} with findings, "
+            f"{self.statuses[Status.NO_FINDINGS]} without, {self.unexamined} not examined."
+        ]
+        unexamined = islice((result for result in self if not result.examined), min(SHOWN, self.unexamined))
+        lines += [f"Not examined: {result.photo}: {result.note}" for result in unexamined]
+        return lines + [f"... and {self.unexamined - SHOWN} more."] * (self.unexamined > SHOWN)

@@ -1,0 +1,93 @@
+"""Detections as pre-labels for CVAT and Label Studio, so that corrections come back as training data."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from lxml import etree
+from lxml.builder import E
+
+from tfdefect.flight.results import PhotoResult
+from tfdefect.flight.tables import write_json_list
+from tfdefect.reports.drawing import class_colour
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def write_cvat(path: Path, results: Iterable[PhotoResult], classes: Sequence[str]) -> None:
+    """The format "CVAT for images 1.1"."""
+    names = [_xml_text(name) for name in classes]
+    with path.open("wb") as file, etree.xmlfile(file, encoding="utf-8") as xml:
+        xml.write_declaration()
+        with xml.element("annotations"):
+            labels = E.labels(*(E.label(E.name(name)) for name in names))
+            xml.write(E.version("1.1"), E.meta(E.task(labels)), pretty_print=True)
+            for number, result in enumerate(_photos(results)):
+                size = {"width": str(result.width), "height": str(result.height)}
+                image = E.image(id=str(number), name=_xml_text(result.photo), **size)
+                for found in result.detections:
+                    corners = dict(zip(("xtl", "ytl", "xbr", "ybr"), map(str, found.box), strict=True))
+                    image.append(E.box(label=names[found.label], source="auto", occluded="0", z_order="0", **corners))
+                xml.write(image, pretty_print=True)
+
+
+def write_label_studio(path: Path, results: Iterable[PhotoResult], model_name: str) -> None:
+    """Tasks with `predictions`. Their photos are local files, below Label Studio's document root."""
+    tasks = (
+        {
+            "data": {"image": "/data/local-files/?d=" + quote(_served_name(result))},
+            "predictions": [
+                {
+                    "model_version": model_name,
+                    "score": max((found.score for found in result.findings), default=0.0),
+                    "result": list(_regions(result)),
+                }
+            ],
+        }
+        for result in _photos(results)
+    )
+    write_json_list(path, tasks)
+
+
+def write_label_studio_config(path: Path, classes: Sequence[str]) -> None:
+    """The labelling interface that those tasks refer to."""
+    labels = (E.Label(value=_xml_text(name), background=class_colour(label)) for label, name in enumerate(classes))
+    image = E.Image(name="image", value="$image", zoom="true")
+    view = E.View(image, E.RectangleLabels(*labels, name="label", toName="image"))
+    path.write_bytes(etree.tostring(view, encoding="utf-8", pretty_print=True))
+
+
+def _photos(results: Iterable[PhotoResult]) -> Iterator[PhotoResult]:
+    """Photo files that were examined. An empty entry for any other would come back as labelled background."""
+    return (result for result in results if result.examined and result.path and result.frame is None)
+
+
+def _served_name(result: PhotoResult) -> str:
+    """Label Studio serves only subfolders of its document root, so the name starts with the job's own folder."""
+    return "/".join(Path(str(result.path)).parts[1:][-result.photo.count("/") - 2 :])
+
+
+def _regions(result: PhotoResult) -> Iterator[dict[str, Any]]:
+    assert result.width and result.height
+    for number, found in enumerate(result.detections):
+        left, top, right, bottom = (
+            100 * v / side for v, side in zip(found.box, (result.width, result.height) * 2, strict=True)
+        )
+        shape = {"x": left, "y": top, "width": right - left, "height": bottom - top, "rotation": 0}
+        yield {
+            "id": f"box{number}",
+            "type": "rectanglelabels",
+            "from_name": "label",
+            "to_name": "image",
+            "original_width": result.width,
+            "original_height": result.height,
+            "image_rotation": 0,
+            "value": shape | {"rectanglelabels": [found.name]},
+            "score": found.score,
+        }
+
+
+def _xml_text(text: str) -> str:
+    return _NOT_IN_XML.sub("\ufffd", text)

@@ -1,0 +1,109 @@
+"""Running a job, or a shard of one, and merging shards."""
+
+import hashlib
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from tqdm.auto import tqdm
+
+from tfdefect.errors import UserError
+from tfdefect.flight import layout
+from tfdefect.flight.examining import Detect, Shot, examine
+from tfdefect.flight.inputs import Source
+from tfdefect.flight.inspection import Inspection
+from tfdefect.flight.journal import open_journal
+from tfdefect.flight.outputs import claimed, remove_summaries, write_summaries
+from tfdefect.flight.pictures import annotate, with_crops
+from tfdefect.flight.results import Job, PhotoResult
+from tfdefect.inference.tiling import Tiles, check_tiles
+
+log = logging.getLogger(__name__)
+
+
+def check_options(tiles: Tiles, every: int, shard: tuple[int, int]) -> None:
+    check_tiles(tiles)
+    if every < 1:
+        raise UserError(f"every is a number of frames, 1 or more, not {every}.")
+    if not 1 <= shard[0] <= shard[1]:
+        raise UserError(f"Shards count from 1/N to N/N, so there is no {shard[0]}/{shard[1]}.")
+
+
+def run_job(detect: Detect, job: Job, sources: Sequence[Source], out: Path | None, annotated: bool) -> Inspection:
+    """Examine the job's share of `sources`. In a folder `out`, take up whatever an earlier attempt left undone."""
+    index, shards = job.shard
+    if shards > 1:
+        listing = hashlib.sha256("\0".join(source.name for source in sources).encode()).hexdigest()
+        job, sources = job.model_copy(update={"listing": listing}), sources[index - 1 :: shards]
+    if out is None:
+        everything = [(source, 0) for source in sources]
+        return Inspection(job, results=[result for _, result in _with_progress(detect, job, everything)])
+
+    with claimed(out, job) as journal:
+        journal.enlist(sources)
+        remove_summaries(out)
+        journal.commit()
+        left = [(source, frame) for source in sources if (frame := journal.next_frame(source.name)) is not None]
+        if len(left) < len(sources):
+            log.info("Continuing: %d of %d files are already done.", len(sources) - len(left), len(sources))
+        try:
+            for shot, result in _with_progress(detect, job, left):
+                journal.add(result if shot.pixels is None else with_crops(result, shot.pixels, out), shot.last)
+            journal.commit()
+            if annotated:
+                log.info("Drawing the annotated copies.")
+                annotate(journal, sources)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt("Interrupted. Run the same command to continue.") from None
+        finally:
+            journal.commit()
+            log.info("Writing the tables and the report.")
+            write_summaries(journal)
+    return Inspection(job, out)
+
+
+def merge_shards(folders: Sequence[str | Path], out: str | Path) -> Inspection:
+    """Combine the output folders of all of a job's shards into `out`, as if one process had done it."""
+    out = Path(out)
+    if not folders or out.resolve() in [Path(folder).resolve() for folder in folders]:
+        raise UserError("Give the shards' output folders, and another folder as --out.")
+    with ExitStack() as stack:
+        shards = [stack.enter_context(open_journal(Path(folder))) for folder in folders]
+        first = shards[0].job
+        for shard in shards:
+            # Machines may mount the photos in different places.
+            if differences := set(shard.job.differences(first)) - {"root", "shard"}:
+                raise UserError(
+                    f"{shard.folder} and {shards[0].folder} are not of one job "
+                    f"(these differ: {', '.join(sorted(differences))})."
+                )
+        given, count = sorted(shard.job.shard for shard in shards), first.shard[1]
+        if len(given) != count or given != [(index, count) for index in range(1, count + 1)]:
+            listed = ", ".join(f"{index}/{of}" for index, of in given)
+            raise UserError(f"Each of the {count} shards is needed once, but these are {listed}.")
+        job = first.model_copy(update={"shard": (1, 1), "listing": ""})
+        with claimed(out, job) as journal:
+            log.info("Merging %d shards.", count)
+            remove_summaries(out)
+            for shard in shards:
+                for name in (layout.CROPS, layout.ANNOTATED):
+                    if (shard.folder / name).is_dir():
+                        shutil.copytree(shard.folder / name, out / name, dirs_exist_ok=True)
+            journal.absorb(shards)
+            journal.commit()
+            write_summaries(journal)
+    return Inspection(job, out)
+
+
+def _with_progress(
+    detect: Detect, job: Job, sources: Sequence[tuple[Source, int]]
+) -> Iterator[tuple[Shot, PhotoResult]]:
+    log.info("Examining %d file(s).", len(sources))
+    bar = tqdm(total=len(sources), desc="Examining", unit="file", delay=1, miniters=0, disable=None)
+    with bar, closing(examine(detect, job, sources)) as examined:
+        for shot, result in examined:
+            yield shot, result
+            bar.set_postfix_str("" if shot.frame is None else f"frame {shot.frame}", refresh=False)
+            bar.update(int(shot.last))

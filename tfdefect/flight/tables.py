@@ -1,0 +1,102 @@
+"""Results as CSV, COCO results and GeoJSON. Every writer streams, so memory does not grow with the job."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tfdefect.flight.results import PhotoResult
+from tfdefect.media.position import Position
+from tfdefect.metadata import Metadata
+
+Row = dict[str, Any]
+
+PHOTO_COLUMNS = (
+    *("photo", "status", "findings", "best_class", "best_score", "detections", "view", "tiles", "width", "height"),
+    *("frame", "seconds", *Position.model_fields, "note", "image_id", "path"),
+)
+DETECTION_COLUMNS = (
+    *("photo", "class", "score", "xmin", "ymin", "xmax", "ymax", "defect", "frame", "seconds"),
+    *("latitude", "longitude", "crop", "image_id"),
+)
+
+
+def photo_rows(results: Iterable[PhotoResult]) -> Iterator[Row]:
+    for image_id, result in enumerate(results, 1):
+        findings = result.findings
+        row = result.model_dump(mode="json", exclude={"detections", "position"}) | result.position.model_dump()
+        # Blank, not 0, so that a filter on these columns cannot take an unexamined photo for a clean one.
+        row |= dict.fromkeys(("findings", "detections", "view", "tiles", "best_class", "best_score"))
+        if result.examined:
+            row |= {"findings": len(findings), "detections": len(result.detections), "tiles": result.tiles}
+            row["view"] = "whole+tiles" if result.tiles else "whole"
+        if findings:
+            row |= {"best_class": findings[0].name, "best_score": findings[0].score}
+        yield row | {"image_id": image_id}
+
+
+def detection_rows(results: Iterable[PhotoResult]) -> Iterator[Row]:
+    for image_id, result in enumerate(results, 1):
+        for found in result.detections:
+            values = (
+                *(result.photo, found.name, found.score, *found.box, found.defect, result.frame, result.seconds),
+                *(result.position.latitude, result.position.longitude, found.crop, image_id),
+            )
+            yield dict(zip(DETECTION_COLUMNS, values, strict=True))
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        writer.writerows([_as_text(row[column]) for column in columns] for row in rows)
+
+
+def write_coco_results(path: Path, results: Iterable[PhotoResult], model: Metadata) -> None:
+    """`file_name` and `category_name` are extra; they let `evaluate --predictions` match labels with other ids."""
+    category_ids = dict(zip(model.classes, model.category_ids, strict=True))
+    entries = (
+        {
+            "image_id": row["image_id"],
+            "category_id": category_ids[row["class"]],
+            "bbox": [
+                row["xmin"],
+                row["ymin"],
+                round(row["xmax"] - row["xmin"], 2),
+                round(row["ymax"] - row["ymin"], 2),
+            ],
+            "score": row["score"],
+            "file_name": row["photo"],
+            "category_name": row["class"],
+        }
+        for row in detection_rows(results)
+    )
+    write_json_list(path, entries)
+
+
+def write_geojson(path: Path, results: Iterable[PhotoResult]) -> None:
+    """A point for each photo, where the camera was; without a position, its geometry is null.
+
+    The altitude is a property: GeoJSON's third coordinate is above the ellipsoid, which a camera's need not be.
+    """
+
+    def feature(row: Row) -> Row:
+        point = {"type": "Point", "coordinates": [row["longitude"], row["latitude"]]}
+        properties = {column: row[column] for column in PHOTO_COLUMNS if column != "path"}
+        return {"type": "Feature", "geometry": None if row["latitude"] is None else point, "properties": properties}
+
+    write_json_list(path, map(feature, photo_rows(results)), '{"type": "FeatureCollection", "features": ', "}")
+
+
+def write_json_list(path: Path, items: Iterable[object], before: str = "", after: str = "") -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.write(before + "[")
+        for index, item in enumerate(items):
+            file.write((",\n" if index else "\n") + json.dumps(item, allow_nan=False))
+        file.write(f"\n]{after}\n")
+
+
+def _as_text(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

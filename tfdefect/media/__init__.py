@@ -1,0 +1,1 @@
+"""Photos, videos and where they were taken: bytes in, upright pixels out."""

@@ -1,0 +1,142 @@
+"""Photos as upright 8-bit RGB pixels. Every function here is thread-safe, and decoding releases the GIL."""
+
+import io
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from tfdefect.errors import UserError
+from tfdefect.limits import MAX_PHOTO_BYTES, MAX_PIXELS, check_size, read_bytes
+from tfdefect.media.jpeg import decode_jpeg
+
+PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+
+# EXIF orientation -> the steps from stored to upright pixels: (transpose, then mirror x, then mirror y).
+ORIENTATION_STEPS = {
+    1: (False, False, False),
+    2: (False, True, False),
+    3: (False, True, True),
+    4: (False, False, True),
+    5: (True, False, False),
+    6: (True, True, False),
+    7: (True, True, True),
+    8: (True, False, True),
+}
+
+_DEEP_SAMPLES = re.compile(r"I;16|;16[BLN]")  # Pillow's names for 16 bits a sample
+
+# Pillow's own guard starts at 89 megapixels, below today's survey cameras.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+class Header(NamedTuple):
+    """A photo's upright size in pixels, and the EXIF orientation (1 to 8) of its stored pixels."""
+
+    width: int
+    height: int
+    orientation: int
+
+
+def read_photo(path: str | Path, *, at_least: int | None = None) -> np.ndarray:
+    """Read a file as upright uint8 [H,W,3] RGB. See `decode_photo` for `at_least`."""
+    return decode_photo(read_bytes(Path(path), MAX_PHOTO_BYTES), str(path), at_least=at_least)
+
+
+def decode_photo(data: bytes, name: str, *, at_least: int | None = None) -> np.ndarray:
+    """Decode a file's content to upright uint8 [H,W,3] RGB; errors call it `name`.
+
+    With `at_least`, a JPEG may come back up to 8 times smaller, which is quicker, but with no side below that many
+    pixels.
+    """
+    with _opened(io.BytesIO(data), len(data), name) as image:
+        orientation = _orientation(image)
+        deep = _DEEP_SAMPLES.search(str([image.mode, *getattr(image, "tile", ())[:1]]))  # colour shows in the tile
+        pixels = decode_jpeg(data, at_least or 0) if image.format in ("JPEG", "MPO") else _decode_other(image)
+    if deep and pixels.max() < 4096 >> 8:
+        raise UserError(
+            f"{name}: a 16-bit file with every value under 4096, which would look black; scale it to 8 or 16 bits"
+        )
+    return orient(pixels, orientation)
+
+
+def orient(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Pixels [H,W,3] flipped and turned as an EXIF orientation, 1 to 8, says."""
+    transpose, mirror_x, mirror_y = ORIENTATION_STEPS[orientation]
+    if transpose:
+        pixels = cv2.transpose(pixels)
+    if mirror_x or mirror_y:
+        pixels = cv2.flip(pixels, -1 if mirror_x and mirror_y else int(mirror_x))
+    return pixels
+
+
+def read_header(path: Path) -> Header:
+    """Size and orientation, without decoding any pixels."""
+    try:
+        size = path.stat().st_size
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from error
+    with _opened(path, size, str(path)) as image:
+        orientation = _orientation(image)
+        width, height = image.size[::-1] if ORIENTATION_STEPS[orientation][0] else image.size
+    return Header(width, height, orientation)
+
+
+def photo_size(path: str | Path) -> tuple[int, int]:
+    """(width, height) of the upright photo, from its header."""
+    return read_header(Path(path))[:2]
+
+
+@contextmanager
+def _opened(file: Path | io.BytesIO, size: int, name: str) -> Iterator[Image.Image]:
+    """Open a photo that is within the limits. Decoders' failures inside the block become a UserError."""
+    check_size(name, size, MAX_PHOTO_BYTES)
+    try:
+        with Image.open(file, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            if not (raw := _is_raw(image)):
+                yield image
+    except Image.DecompressionBombError as error:
+        raise UserError(f"{name}: larger than the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    except UnidentifiedImageError as error:
+        raise UserError(f"{name}: not a readable JPEG, PNG, BMP, TIFF or WebP photo") from error
+    except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
+        raise UserError(f"{name}: cut short or damaged ({error})") from error
+    if raw:
+        raise UserError(f"{name}: a raw file, of which only the preview could be read; develop it to JPEG or TIFF")
+
+
+def _orientation(image: Image.Image) -> int:
+    # Not `getexif()`: it decodes a whole PNG, and obeys XMP, which viewers ignore. Pillow turns TIFFs upright itself.
+    if not (block := image.info.get("exif")):
+        return 1
+    exif = Image.Exif()
+    try:
+        exif.load(block)
+    except (SyntaxError, struct.error):
+        return 1  # viewers, and so labelling tools, show such a photo as it is stored
+    orientation = exif.get(ExifTags.Base.Orientation)
+    return orientation if orientation in ORIENTATION_STEPS else 1
+
+
+def _is_raw(image: Image.Image) -> bool:
+    """A camera's raw file is a TIFF whose first picture is a small preview."""
+    tags = getattr(image, "tag_v2", {})
+    return ExifTags.Base.DNGVersion in tags or tags.get(ExifTags.Base.NewSubfileType) == 1
+
+
+def _decode_other(image: Image.Image) -> np.ndarray:
+    if image.mode in ("I", "F"):
+        raise ValueError("32-bit samples have no fixed white level; save it with 8 or 16 bits")
+    if image.mode.startswith("I;16"):  # Pillow's conversion would clip these to white
+        return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2RGB)
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))

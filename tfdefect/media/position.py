@@ -1,0 +1,86 @@
+"""The camera's position and time, from EXIF and from DJI's XMP."""
+
+import math
+import re
+import struct
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+from PIL.ExifTags import GPS, IFD, Base
+from pydantic import BaseModel
+
+# DJI writes its numbers as attributes; editors that rewrite the packet turn them into elements.
+_DJI_NUMBER = re.compile(rb"""drone-dji:(\w{1,40})(?:=["']|>)([-+0-9.]{1,40})["'<]""")
+
+
+class Position(BaseModel, frozen=True):
+    """Where and when the camera was. What the photo does not state is None."""
+
+    latitude: float | None = None  # degrees north
+    longitude: float | None = None  # degrees east
+    altitude: float | None = None  # metres, as the camera states it
+    height_above_takeoff: float | None = None  # metres
+    camera_yaw: float | None = None  # degrees clockwise from north
+    camera_pitch: float | None = None  # degrees; -90 looks straight down
+    time: str | None = None  # ISO 8601, on the camera's clock
+
+
+def read_position(path: Path) -> Position:
+    """Missing or damaged tags give None, never an error: the pixels may still be sound."""
+    try:
+        with Image.open(path, formats=("JPEG", "PNG", "TIFF", "WEBP")) as image:
+            # Pillow would decode a whole PNG in search of EXIF.
+            exif = Image.Exif() if image.format == "PNG" and "exif" not in image.info else image.getexif()
+            gps, shot = exif.get_ifd(IFD.GPSInfo), exif.get_ifd(IFD.Exif)
+            dji = {name.decode(): _number(value) for name, value in _DJI_NUMBER.findall(image.info.get("xmp", b""))}
+    except (OSError, ValueError, TypeError, SyntaxError, struct.error, Image.DecompressionBombError):
+        return Position()
+    from_exif = (
+        _degrees(gps.get(GPS.GPSLatitude), gps.get(GPS.GPSLatitudeRef), "N", "S"),
+        _degrees(gps.get(GPS.GPSLongitude), gps.get(GPS.GPSLongitudeRef), "E", "W"),
+    )
+    from_xmp = dji.get("GpsLatitude"), dji.get("GpsLongitude", dji.get("GpsLongtitude"))  # some models misspell it
+    latitude, longitude = next((fix for fix in (from_exif, from_xmp) if _is_fix(*fix)), (None, None))
+    altitude = _number(gps.get(GPS.GPSAltitude))
+    if altitude and gps.get(GPS.GPSAltitudeRef) in (1, b"\x01"):
+        altitude = -altitude
+    return Position(
+        latitude=latitude,
+        longitude=longitude,
+        altitude=None if latitude is None else dji.get("AbsoluteAltitude") if altitude is None else altitude,
+        height_above_takeoff=dji.get("RelativeAltitude"),
+        camera_yaw=dji.get("GimbalYawDegree"),
+        camera_pitch=dji.get("GimbalPitchDegree"),
+        time=_time(shot.get(Base.DateTimeOriginal), shot.get(Base.OffsetTimeOriginal)),
+    )
+
+
+def _is_fix(latitude: float | None, longitude: float | None) -> bool:
+    """Cameras without a fix write zeros."""
+    if latitude is None or longitude is None:
+        return False
+    return abs(latitude) <= 90 and abs(longitude) <= 180 and (latitude, longitude) != (0, 0)
+
+
+def _degrees(parts: Any, hemisphere: Any, positive: str, negative: str) -> float | None:
+    sign = {positive: 1, negative: -1}.get(str(hemisphere).strip("\0 ").upper())
+    values = [value for part in parts if (value := _number(part)) is not None] if isinstance(parts, tuple) else []
+    return round(sign * (values[0] + values[1] / 60 + values[2] / 3600), 8) if sign and len(values) == 3 else None
+
+
+def _number(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, ZeroDivisionError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _time(stated: Any, offset: Any) -> str | None:
+    zone = offset if re.fullmatch(r"[-+]\d\d:\d\d", str(offset)) else ""
+    try:
+        return datetime.strptime(str(stated).strip("\0 ") + zone, "%Y:%m:%d %H:%M:%S" + "%z" * bool(zone)).isoformat()
+    except ValueError:
+        return None

@@ -1,0 +1,1 @@
+"""Choosing devices, and training on several of them or on several machines."""
