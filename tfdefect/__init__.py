@@ -13,27 +13,35 @@ _HOMES = {
     "export": "api.export",
     "load": "api.predict",
     "load_dataset": "datasets",
+    "load_detector": "inference.loading",
+    "load_network": "inference.loading",
     "merge_shards": "flight.running",
-    "preset": "presets",
+    "preset": "config",
     "read_photo": "media.photos",
     "read_study": "studies.definition",
     "study": "api.study",
     "train": "api.train",
     "write_demo_scenes": "datasets.demo",
-    "load_network": "inference.networks",
+}
+_HOMES_WITH_TENSORFLOW = {
     "build_backbone": "models.backbones",
     "build_cstd": "models.cstd",
     "build_ssd": "models.ssd",
+    "create_detector": "api.keras_workflow",
+    "tf_dataset": "api.keras_workflow",
 }
-__all__ = ["start_tensorflow", *_HOMES]
+_MODULES = ("callbacks", "detectors", "layers", "losses", "ops")
+__all__ = ["start_tensorflow", *_HOMES, *_HOMES_WITH_TENSORFLOW, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'tfdefect' has no attribute {name!r}")
-    if _HOMES[name].startswith(("models.", "inference.networks")):
+    if name not in _HOMES:
         start_tensorflow()
-    return getattr(import_module(f"tfdefect.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"tfdefect.{name}")
+    return getattr(import_module(f"tfdefect.{(_HOMES | _HOMES_WITH_TENSORFLOW)[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -65,9 +65,12 @@ def remove_partial_files(folder: Path) -> None:
 
 def flush(path: Path) -> None:
     """Make sure that a file's content, or a folder's list of names, is on the disk."""
-    is_folder = path.is_dir()
-    with suppress(*[OSError] * is_folder):  # not every system can flush a folder
-        descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+    if not path.is_dir():
+        with path.open("r+b") as file:
+            os.fsync(file)
+        return
+    with suppress(OSError):  # not every system can flush a folder
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:

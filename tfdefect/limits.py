@@ -9,6 +9,7 @@ MAX_PHOTO_BYTES = 1 << 30
 MAX_LABEL_BYTES = 1 << 30
 MAX_YAML_BYTES = 1 << 20
 MAX_DOWNLOAD_BYTES = 2 << 30
+PRE_NMS_TOP_K = 3000  # best (anchor, class) pairs of an image that go into NMS
 
 
 def check_size(name: str | Path, size: int, limit: int) -> None:

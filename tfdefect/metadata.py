@@ -1,13 +1,17 @@
 """What a trained model needs beside its weights. Every export carries it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from tfdefect.config import Config, nearest
 from tfdefect.errors import UserError
 
 SAVED_MODEL_METADATA = "assets.extra/tfdefect.json"
+# Where validation says nothing about a class, err towards a second look rather than a missed defect.
+UNTUNED_THRESHOLD = 0.1
 
 
 class Metadata(BaseModel):
@@ -28,9 +32,33 @@ class Metadata(BaseModel):
     vote: bool = False  # each box is moved to the mean of those that NMS drops for it
 
 
-def default_defect_classes(classes: tuple[str, ...]) -> tuple[str, ...]:
+def default_metadata(config: Config, class_names: Sequence[str]) -> Metadata:
+    """That of an untrained model, whose input size has been decided."""
+    assert config.model.size is not None
+    return Metadata(
+        preset=config.preset,
+        classes=tuple(class_names),
+        category_ids=tuple(range(1, len(class_names) + 1)),
+        defect_classes=defect_classes_of(config, class_names),
+        thresholds=(UNTUNED_THRESHOLD,) * len(class_names),
+        size=config.model.size,
+        stretch=config.stretch,
+        scale=config.tiles.scale,
+        **config.detect.model_dump(include={"score_floor", "nms_iou", "max_detections", "vote"}),
+    )
+
+
+def defect_classes_of(config: Config, class_names: Sequence[str]) -> tuple[str, ...]:
+    for name in config.detect.defect_classes or ():
+        if name not in class_names:
+            suggestion = nearest(name, list(class_names))
+            raise UserError(f"detect.defect_classes: no class '{name}'. Did you mean '{suggestion}'?")
+    return config.detect.defect_classes or default_defect_classes(tuple(class_names))
+
+
+def default_defect_classes(class_names: tuple[str, ...]) -> tuple[str, ...]:
     """The defect classes where nobody names them: every class but the insulator, unless that is the only one."""
-    return tuple(name for name in classes if name.casefold() not in ("insulator", "insulators")) or classes
+    return tuple(name for name in class_names if name.casefold() not in ("insulator", "insulators")) or class_names
 
 
 def read_metadata(path: Path) -> Metadata:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -64,3 +65,12 @@ class Dataset:
     def category_ids_of(self, split: str) -> tuple[int, ...]:
         """Each class's `category_id` in the label file of one split, and so in COCO results for that split."""
         return self.split_category_ids.get(split, self.category_ids)
+
+
+def relabel(photos: Sequence[Photo], old_names: Sequence[str], new_names: Sequence[str]) -> tuple[Photo, ...]:
+    """The photos with labels that index `new_names`, which must hold all the `old_names`."""
+    new_labels = np.array([new_names.index(name) for name in old_names], np.int32)
+    return tuple(
+        replace(photo, annotations=replace(photo.annotations, labels=new_labels[photo.annotations.labels]))
+        for photo in photos
+    )

@@ -25,6 +25,11 @@ class RunFolder:
         return self.path / "splits.json"
 
     @property
+    def backbone(self) -> Path:
+        """The user's own backbone, if any, as it was before training."""
+        return self.path / "backbone.keras"
+
+    @property
     def history(self) -> Path:
         return self.path / "history.csv"
 

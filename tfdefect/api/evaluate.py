@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tqdm.auto import tqdm
 
 from tfdefect.api.predict import TrainedModel, load
@@ -22,7 +21,7 @@ from tfdefect.evaluation.results_file import read_results
 from tfdefect.inference.tiling import Tiler, Tiles, check_tiles
 from tfdefect.media.photos import read_photo
 from tfdefect.metadata import default_defect_classes
-from tfdefect.records import Dataset, Photo
+from tfdefect.records import Dataset, Photo, relabel
 from tfdefect.run_folder import RunFolder
 from tfdefect.threads import parallel_map
 
@@ -43,9 +42,23 @@ def evaluate(
     threshold: float | None = None,
     defect_classes: Sequence[str] | None = None,
 ) -> Evaluation:
-    """Score a `model`, or the COCO results file `predictions`, on a split of `data`.
+    """Score a model, or a file of detections, on labelled photos.
 
-    With `out`, write `metrics.json` and `report.html` there. `threshold` and `defect_classes` replace the model's own.
+    Args:
+        model: whatever `load` takes or gives.
+        data: one or more data sets, in any format that we read.
+        predictions: a COCO results file, instead of a model.
+        split: by default `val`, else `test`, else the only one.
+        out: a folder for `metrics.json` and `report.html`.
+        format: the label format, where two would fit.
+        tiles: `auto`, `off`, or the tiles' scale in input pixels per photo pixel.
+        threshold, defect_classes: replace the model's own.
+
+    Returns:
+        The `Evaluation`, whose `metrics` hold mAP50, AP50-95 and the figures by class and by photo.
+
+    Example:
+        tfdefect.evaluate("runs/demo", "runs/demo/scenes", split="test").metrics["map50"]
     """
     if (model is None) == (predictions is None):
         raise UserError("Give either a model or --predictions.")
@@ -62,17 +75,15 @@ def evaluate(
     record = read_json(run.splits) if run else None
     held_out = _held_out_by_run(dataset, record) if record else {}
     split, photos = select_split(replace(dataset, splits={**dataset.splits, **held_out}), split)
-    notes = [f"The data has no {split} split, so these are the photos that the run held out."] * (split in held_out)
+    notes = []
+    if split in held_out:
+        notes.append(f"The data has no {split} split, so these are the photos that the run held out.")
 
     if model is None:
-        path, classes, thresholds, defects = (
-            Path(str(predictions)),
-            dataset.classes,
-            None,
-            default_defect_classes(dataset.classes),
-        )
+        path, class_names, thresholds = Path(str(predictions)), dataset.classes, None
+        defects = default_defect_classes(class_names)
         merged = len({photo.source for part in dataset.splits.values() for photo in part}) > 1
-        detections = read_results(path, photos, classes, None if merged else dataset.category_ids_of(split))
+        detections = read_results(path, photos, class_names, None if merged else dataset.category_ids_of(split))
         lowest = min((found.scores[-1] for found in detections if len(found)), default=0)
         if lowest > CUT_RESULTS:
             notes.append(f"The lowest score is {lowest:.2f}. AP is understated where results are cut at a threshold.")
@@ -80,26 +91,26 @@ def evaluate(
     else:
         predictor = model if isinstance(model, TrainedModel) else load(Path(model))
         own = predictor.metadata
-        classes = tuple(dict.fromkeys(own.classes + dataset.classes))
+        class_names = tuple(dict.fromkeys(own.classes + dataset.classes))
         notes += _class_notes(own.classes, dataset.classes) + _training_notes(record, photos)
         notes += _tiling_notes(Tiler.for_model(own, tiles), photos)
-        photos = _relabelled(photos, np.array([classes.index(name) for name in dataset.classes], np.int32))
-        unknown = classes[len(own.classes) :]
+        photos = relabel(photos, dataset.classes, class_names)
+        unknown = class_names[len(own.classes) :]
         thresholds = own.thresholds + (1.0,) * len(unknown)
-        defects = own.defect_classes + tuple(name for name in default_defect_classes(classes) if name in unknown)
+        defects = own.defect_classes + tuple(name for name in default_defect_classes(class_names) if name in unknown)
         log.info("Examining %d photos in %s.", len(photos), predictor.runtime.name)
         pixels = parallel_map(read_photo, (photo.path for photo in photos))
         progress = tqdm(predictor.detect(pixels, tiles), "Detecting", len(photos), False, unit="photo", disable=None)
         detections, title = list(progress), f"{own.preset} on the {split} split"
 
-    if strangers := [name for name in defect_classes or () if name not in classes]:
-        raise UserError(f"{strangers[0]!r} is not a class. The classes are: {', '.join(classes)}")
+    if unknown_names := [name for name in defect_classes or () if name not in class_names]:
+        raise UserError(f"{unknown_names[0]!r} is not a class. The classes are: {', '.join(class_names)}")
     log.info("Scoring.")
     evaluation = score(
         photos,
         detections,
-        classes,
-        thresholds=thresholds if threshold is None else [threshold] * len(classes),
+        class_names,
+        thresholds=thresholds if threshold is None else [threshold] * len(class_names),
         defect_classes=defect_classes or defects,
         notes=notes,
     )
@@ -135,13 +146,6 @@ def _held_out_by_run(dataset: Dataset, record: dict[str, Any]) -> dict[str, tupl
     held_out = [photo for photo, key in namesakes.items() if key in wanted]
     whole = wanted <= set(namesakes.values()) and len(held_out) < len(photos)
     return {"val": with_unique_ids(held_out)} if whole else {}
-
-
-def _relabelled(photos: Sequence[Photo], new_labels: np.ndarray) -> tuple[Photo, ...]:
-    return tuple(
-        replace(photo, annotations=replace(photo.annotations, labels=new_labels[photo.annotations.labels]))
-        for photo in photos
-    )
 
 
 def _class_notes(detected: Sequence[str], labelled: Sequence[str]) -> list[str]:

@@ -14,10 +14,11 @@ from tfdefect.datasets.loading import DataPaths
 from tfdefect.errors import UserError
 from tfdefect.exporting.agreement import Deviation
 from tfdefect.exporting.calibration import calibration_images
-from tfdefect.exporting.source import Source
-from tfdefect.inference.formats import CONVERTED, FORMAT_NAMES, Precision, outputs_at
-from tfdefect.inference.runtimes import Runtime, saved_model_of
-from tfdefect.inference.starter import announce_starter, is_starter
+from tfdefect.exporting.source import ExportSource
+from tfdefect.inference.loading import is_keras_model, saved_model_of
+from tfdefect.inference.runtimes import CONVERTED, FORMAT_NAMES, outputs_at
+from tfdefect.inference.runtimes.base import Precision, Runtime
+from tfdefect.inference.starter import announce_starter
 from tfdefect.run_folder import RunFolder
 from tfdefect.training.run_record import read_record
 
@@ -48,10 +49,21 @@ def export(
     data: DataPaths = (),
     max_drop: float | None = None,
 ) -> Export:
-    """Convert a run folder or SavedModel to `format`. Nothing appears at `out` unless it agrees with its source.
+    """Convert a trained model. Nothing appears at `out` unless it agrees with its source.
 
-    With labelled `data`, it may also lose no more than `max_drop` points of mAP50 on the validation split. INT8 is
-    calibrated on the training split, and takes the run's own data by default.
+    Args:
+        model: a run folder, a SavedModel, a saved detector (`.keras`) or `starter`.
+        format: `savedmodel`, `onnx`, `openvino` or `litert`.
+        out: a new folder, or a file with the format's suffix.
+        precision: `float32`, `float16` or `int8`.
+        data: labelled photos. INT8 is calibrated on their training split, and takes a run's own by default.
+        max_drop: with `data`, the points of mAP50 that the export may lose on the validation split.
+
+    Returns:
+        The `Export`, with its deviation from the source and any scores.
+
+    Example:
+        tfdefect.export("runs/demo", "onnx", "exports/demo.onnx")
     """
     model, out = Path(model), Path(os.path.abspath(out))  # noqa: PTH100 (`resolve` would follow a link)
     _refuse_bad_request(model, format, out, precision)
@@ -61,7 +73,7 @@ def export(
     if precision == "int8" and not data:
         data, label_format = _data_of_run(RunFolder(model))
     dataset = load_dataset(data, label_format) if data else None
-    source = Source(model)
+    source = ExportSource(model)
 
     from tfdefect.exporting.writing import exporting, synthetic_images  # after TensorFlow's quiet start
 
@@ -98,7 +110,7 @@ def _refuse_bad_request(model: Path, format: str, out: Path, precision: Precisio
             raise UserError(f"{value!r} is not one of: {', '.join(known)}.")
     if format not in CONVERTED and precision != "float32":
         raise UserError(f"A SavedModel is float32. For {precision}, choose one of: {', '.join(CONVERTED)}.")
-    if not is_starter(model) and out.resolve().is_relative_to(saved_model_of(model).resolve()):
+    if not is_keras_model(model) and out.resolve().is_relative_to(saved_model_of(model).resolve()):
         raise UserError(f"{out} is inside the model to export. Choose another --out.")
     for other in CONVERTED.values():
         if out.suffix == other.suffix and format != other.name:

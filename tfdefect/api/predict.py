@@ -14,11 +14,12 @@ from tfdefect.flight.results import Job
 from tfdefect.flight.running import check_options, run_job
 from tfdefect.inference import starter
 from tfdefect.inference.predictor import Predictor
-from tfdefect.inference.runtimes import is_saved_model, open_model, saved_model_of
+from tfdefect.inference.loading import is_saved_model, open_model, saved_model_of
+from tfdefect.inference.runtimes import CONVERTED, outputs_at
 from tfdefect.inference.tiling import Tiles
 from tfdefect.metadata import Metadata
 
-WEIGHT_SUFFIXES = (".onnx", ".bin", ".tflite", ".safetensors")
+WEIGHT_SUFFIXES = {".safetensors", ".keras", *(each.weights_suffix or each.suffix for each in CONVERTED.values())}
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,22 @@ class TrainedModel(Predictor):
         annotate: bool = False,
         shard: tuple[int, int] = (1, 1),
     ) -> Inspection:
-        """Examine files, folders, globs, videos and uint8 [H,W,3] RGB arrays: one of them, or a list.
+        """Find defects in photos and videos.
 
-        With a folder `out`, write the tables and the report there, and continue the job if it was interrupted.
-        `threshold` replaces the model's own, for all classes or by name. Of a video, one frame in `every` is examined.
-        `shard` (i, n) takes the i-th of n shares of the files, from 1. An unreadable photo raises nothing: its result
-        says so, and `Inspection.unexamined` counts it.
+        Args:
+            photos: a file, folder, glob, video or uint8 [H,W,3] RGB array, or a list of them.
+            out: a folder for the tables and the report. An interrupted job there is continued.
+            threshold: replaces the model's own confidence thresholds, for all classes or by name.
+            tiles: `auto`, `off`, or the tiles' scale in input pixels per photo pixel.
+            every: of a video, one frame in this many is examined.
+            annotate: also write copies with the boxes drawn.
+            shard: (i, n) takes the i-th of n shares of the files, from 1.
+
+        Returns:
+            An `Inspection`. An unreadable photo raises nothing: its result says so, and `unexamined` counts it.
+
+        Example:
+            tfdefect.load("starter").predict("flight/", out="inspection").to_dataframe()
         """
         check_options(tiles, every, shard)
         if annotate and out is None:
@@ -60,7 +71,18 @@ class TrainedModel(Predictor):
 
 
 def load(model: str | os.PathLike[str], *, fastest: bool = False) -> TrainedModel:
-    """Open a run, an export or `starter`. With `fastest`, all but an export use the quickest installed runtime."""
+    """Open a trained model for prediction.
+
+    Args:
+        model: a run folder, an export, a saved detector (`.keras`) or `starter`.
+        fastest: convert all but an export, once, for the fastest installed runtime.
+
+    Returns:
+        A `TrainedModel`, with `predict` for files, `detect` for pixels, and `metadata`.
+
+    Example:
+        model = tfdefect.load("runs/demo", fastest=True)
+    """
     path = Path(model)
     starter.announce_starter(path)
     source = starter.FOLDER if starter.is_starter(path) else path.absolute()
@@ -83,7 +105,7 @@ def _weights_digest(source: Path) -> str:
     if is_saved_model(source):
         files = list(saved_model_of(source).glob("variables/*.index"))
     else:
-        beside = source.iterdir() if source.is_dir() else (source, source.with_suffix(".bin"))
+        beside = source.iterdir() if source.is_dir() else {file for name in CONVERTED for file in outputs_at(name, source)}
         files = [file for file in beside if file.suffix in WEIGHT_SUFFIXES and file.is_file()]
     digest = hashlib.sha256()
     for file in sorted(files):

@@ -5,17 +5,17 @@ from __future__ import annotations
 import logging
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfdefect.config import Config, flatten, read_changes
+from tfdefect.config import Config, flatten, preset, read_changes
 from tfdefect.errors import UserError
 from tfdefect.files import writing
 from tfdefect.nvidia import has_card
-from tfdefect.presets import preset
 from tfdefect.run_folder import RunFolder
 from tfdefect.startup import start_tensorflow
 from tfdefect.training import run_record
@@ -23,6 +23,8 @@ from tfdefect.training.distributed.tf_config import read_worker
 from tfdefect.training.run_record import Plan
 
 if TYPE_CHECKING:
+    import keras
+
     from tfdefect.evaluation import Evaluation
     from tfdefect.records import Dataset
 
@@ -59,10 +61,28 @@ def train(
     config: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     resume: bool = False,
+    backbone: keras.Model | str | Path | None = None,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
 ) -> Run:
-    """Train the preset `model` on `data` (default: synthetic scenes), and leave a run folder at `out`.
+    """Train a detector, choose its thresholds, export it and score it, as `train.py` does.
 
-    The preset is changed by the YAML file `config`, then by `settings` such as `{"train.rate": 1e-3}`.
+    Args:
+        data: one or more data sets, in any format that we read. By default, synthetic scenes.
+        model: a preset. By default, the best fit for this machine.
+        out: the run folder. By default `runs/PRESET`.
+        epochs: instead of the preset's.
+        config: a YAML file of settings that change the preset.
+        settings: further changes, such as `{"train.rate": 1e-3}`. docs/settings.md lists them.
+        resume: continue the run in `out`.
+        backbone: your own Keras model, or its `.keras` file, in place of a CSTD preset's backbone.
+        callbacks: Keras callbacks. Their logs hold the columns of `history.csv`, such as `loss` and `val_map50`.
+
+    Returns:
+        The `Run`, with its `path` and `evaluation`.
+
+    Example:
+        stopping = keras.callbacks.EarlyStopping("val_map50", mode="max", patience=20)
+        run = tfdefect.train("photos/", "cstd-lite", "runs/mine", callbacks=[stopping])
     """
     changes = read_changes(Path(config)) if config else {}
     named = changes.pop("preset", None)
@@ -71,17 +91,28 @@ def train(
     paths = [str(path) for path in ([data] if isinstance(data, str | os.PathLike) else data or [])]
     if resume and out is None:
         raise UserError("--resume needs --out, to know which run to continue.")
-    request = _Request(tuple(paths), model, changes)
-    place = read_worker()
-    if place.workers == 1:
-        return _lead(request, out, resume)
+    with backbone_setting(backbone) as own_backbone:
+        request, worker = _Request(tuple(paths), model, changes | own_backbone), read_worker()
+        if worker.world_size == 1:
+            return _run_chief(request, out, resume, callbacks)
 
-    # Joined before anything can be refused, so that a refusal stops the other workers too.
-    start_tensorflow()
-    from tfdefect.training.distributed.cluster import join_cluster
+        # Joined before anything can be refused, so that a refusal stops the other workers too.
+        start_tensorflow()
+        from tfdefect.training.distributed.cluster import join_cluster
 
-    with join_cluster().together():
-        return _lead(request, out, resume) if place.is_chief else _assist(request, out)
+        with join_cluster().synchronized():
+            return _run_chief(request, out, resume, callbacks) if worker.is_chief else _run_worker(request, out)
+
+
+@contextmanager
+def backbone_setting(backbone: keras.Model | str | Path | None) -> Iterator[dict[str, str]]:
+    """The setting that names `backbone`, if any. A model is saved to a file for the length of the block."""
+    if backbone is None or isinstance(backbone, str | os.PathLike):
+        yield {} if backbone is None else {"model.backbone": os.fspath(backbone)}
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        backbone.save(file := str(Path(folder, "backbone.keras")))
+        yield {"model.backbone": file}
 
 
 @dataclass(frozen=True)
@@ -112,16 +143,18 @@ class _Request:
         return name
 
     def prepare(self, followed: Plan | None, scenes: Path, draw: bool) -> tuple[Plan, Dataset]:
-        """Read the data, or else the synthetic `scenes`, and fit the settings to it."""
+        """Read the data, or else the synthetic `scenes`, and resolve the settings that depend on it."""
         # Imported here so that a mistyped setting is refused at once.
         from tfdefect.datasets.demo import write_demo_scenes
-        from tfdefect.datasets.prepare import describe_splits, prepare_for_training
+        from tfdefect.datasets.prepare import describe_splits
         from tfdefect.datasets.statistics import check_fit, measure_fit
-        from tfdefect.training.resolve import resolve_config
+        from tfdefect.training.resolve import resolve_config, split_dataset
 
         config, paths = self.config(followed), self.data or (followed.data if followed else ())
-        for path in () if self.data else paths:
-            if Path(path).is_absolute() and not Path(path).exists():
+        if config.backbone_file and not Path(config.backbone_file).is_file():
+            raise UserError(f"{config.backbone_file}: not found")
+        for path in paths:
+            if not self.data and Path(path).is_absolute() and not Path(path).exists():
                 raise UserError(
                     f"This run's data was at {path}, which does not exist here. Give its place with --data."
                 )
@@ -130,15 +163,14 @@ class _Request:
             with writing(scenes):
                 write_demo_scenes(scenes)
         log.info("Reading and checking the photos.")
-        split = config.data.model_dump()
-        dataset = prepare_for_training(list(paths) or scenes, seed=split.pop("split_seed"), **split)
+        dataset = split_dataset(list(paths) or scenes, config)
         sources = tuple(str(Path(path).resolve()) if Path(path).exists() else path for path in paths)
         config = resolve_config(config, dataset)
         check_fit(measure_fit(dataset.splits["train"], config), dataset.classes).raise_or_log()
         return Plan(config, describe_splits(dataset), sources), dataset
 
 
-def _lead(request: _Request, out: str | Path | None, resume: bool) -> Run:
+def _run_chief(request: _Request, out: str | Path | None, resume: bool, callbacks: Sequence[Any]) -> Run:
     """The work of a lone process, or of the chief of several."""
     run = RunFolder(Path(out) if out else run_record.unused_folder(request.config(None).preset))
     run_record.refuse_occupied(run, resume)
@@ -159,22 +191,28 @@ def _lead(request: _Request, out: str | Path | None, resume: bool) -> Run:
         from tfdefect.training.distributed.cluster import join_cluster
         from tfdefect.training.trainer import train_run
 
-        if not join_cluster().alone:
-            join_cluster().from_chief(run_record.encode_plan(plan))
+        if stored and (own := stored.config.backbone_file):
+            from tfdefect.models.backbones.custom import require_same_backbone
+
+            require_same_backbone(own, str(plan.config.backbone_file))
+            plan = replace(plan, config=plan.config.with_settings({"model.backbone": own}))
+        if not join_cluster().is_single_process:
+            join_cluster().broadcast(run_record.encode_plan(plan))
         scored, notes = ("val", []) if plan.data else ("test", [SYNTHETIC])
-        evaluation = train_run(run, plan.config, dataset, scored, notes, lambda: run_record.write_plan(run, plan))
+        on_ready = partial(run_record.write_plan, run, plan)
+        evaluation = train_run(run, plan.config, dataset, scored, notes, on_ready, callbacks)
     return Run(run.path, evaluation)
 
 
-def _assist(request: _Request, out: str | Path | None) -> Run:
+def _run_worker(request: _Request, out: str | Path | None) -> Run:
     """The work of every other worker, which needs no access to the run folder."""
     from tfdefect.training.distributed.cluster import join_cluster
-    from tfdefect.training.trainer import assist_run
+    from tfdefect.training.trainer import train_worker
 
-    chiefs = run_record.decode_plan(join_cluster().from_chief(b""))
+    chiefs = run_record.decode_plan(join_cluster().broadcast(b""))
     run = RunFolder(Path(out or "."))
     with tempfile.TemporaryDirectory() as folder:
         plan, dataset = request.prepare(chiefs, Path(folder, run_record.SCENES), draw=True)
         run_record.require_same_plan(chiefs, plan, "This worker cannot follow the chief")
-        assist_run(run, plan.config, dataset)
+        train_worker(run, plan.config, dataset)
     return Run(run.path, None)

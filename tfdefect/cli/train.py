@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from tfdefect.api.train import train
-from tfdefect.presets import PRESETS
+from tfdefect.config import PRESETS
 from tfdefect.training.distributed.tf_config import read_worker
 
 
@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", action="append", metavar="PATH", help="labelled photos; repeat to merge (default: synthetic scenes)")
     add("--model", metavar="PRESET", help=f"{', '.join(PRESETS)} (default: the best fit for this machine)")
     add("--out", type=Path, metavar="RUN", help="the run folder (default: runs/PRESET)")
+    add("--backbone", metavar="FILE", help="your own Keras model, as a .keras file, in place of the preset's backbone")
     add("--epochs", type=int, metavar="N", help="instead of the preset's")
     add("--config", type=Path, metavar="FILE", help="YAML settings, such as another run's config.yaml")
     add("--set", type=setting, nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="e.g. train.rate=1e-3")
@@ -41,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         config=arguments.config,
         settings=dict(arguments.set),
         resume=arguments.resume,
+        backbone=arguments.backbone,
     )
     if not read_worker().is_chief:
         print("Finished. The chief has written the run folder.")

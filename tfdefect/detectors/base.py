@@ -1,12 +1,14 @@
-"""What the trainer and the exporter need from a detector."""
+"""What every detector shares: test-time flips, matching anchors to targets, and saving."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
 
 import keras
 import tensorflow as tf
 
-from tfdefect.config import Config
+from tfdefect.config import Config, parse_config
+from tfdefect.detectors.keras_trainer import KerasTrainer
+from tfdefect.metadata import Metadata
 from tfdefect.ops.anchors import COLUMNS, ROWS, Level, anchor_boxes, flipped_anchors
 from tfdefect.ops.boxes import centres, contains
 from tfdefect.ops.xla import either
@@ -16,41 +18,36 @@ Outputs = dict[str, tf.Tensor]  # a network's raw [B,A,k] predictions, by name
 Forward = Callable[[tf.Tensor], Outputs]
 
 
-def flipped_axes(config: Config) -> list[int]:
-    """The axes that `detect.flips` reverses. A flip that training never showed would only lower the scores."""
-    trained = {ROWS: config.augment.flip_vertical, COLUMNS: config.augment.flip}
-    return [axis for axis, share in trained.items() if share and config.detect.flips]
+class Detector(KerasTrainer):
+    """A `keras.Model` that finds objects. Make one with `tfdefect.create_detector` or `tfdefect.load_detector`.
 
+    Calling it gives the raw outputs of its `network`, `dense` gives every anchor's box and scores, and `predict` gives
+    detections. A family's subclass sets `build_network` and `loss_names`, and defines `losses` and `decode`.
+    """
 
-class Detector(ABC):
-    loss_names: tuple[str, ...]  # the terms that `losses` gives
+    build_network: ClassVar[Callable[..., keras.Model]]  # (num_classes, config.model)
 
     def __init__(
-        self, network: keras.Model, classes: int, levels: Sequence[Level], flipped: Sequence[int] = ()
+        self, network: keras.Model, config: Config, metadata: Metadata, levels: Sequence[Level], **kwargs: Any
     ) -> None:
-        self.network, self.classes, self.levels = network, classes, levels
-        self.anchors = anchor_boxes(levels)
-        self.flipped_axes = list(flipped)  # of the second view that `dense` takes, if any
+        super().__init__(network, config, metadata, **kwargs)
+        self.num_classes, self.levels, self.anchors = len(metadata.classes), levels, anchor_boxes(levels)
+        # Those of the second view that `dense` takes. A flip that training never showed would only lower the scores.
+        trained = {ROWS: config.augment.flip_vertical, COLUMNS: config.augment.flip}
+        self.flipped_axes = [axis for axis, probability in trained.items() if probability and config.detect.flips]
 
     @property
     def backbone(self) -> keras.Model:
         return next(layer for layer in self.network.layers if isinstance(layer, keras.Model))
 
-    @abstractmethod
-    def losses(self, outputs: Outputs, targets: Targets, epoch: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-        """Weighted loss terms summed over the batch, and the number of positives to divide them by.
-
-        The division is left to the caller, who may first add up several devices' and passes' shares.
-        """
-
-    @abstractmethod
     def decode(self, outputs: Outputs) -> tuple[tf.Tensor, tf.Tensor]:
         """Boxes [B,A,4] in input pixels and scores [B,A,K]."""
+        raise NotImplementedError
 
     def dense(self, images: tf.Tensor, forward: Forward | None = None) -> tuple[tf.Tensor, tf.Tensor]:
         """`decode` for uint8 [B,H,W,3] images of the input size; with `detect.flips`, each anchor's mean of two views.
 
-        `forward` is a compiled `self.forward`.
+        `forward` is a faster equivalent of `self.forward`.
         """
         forward = forward or self.forward
         images = tf.cast(images, tf.float32)  # first, because a GPU cannot gather uint8
@@ -62,12 +59,12 @@ class Detector(ABC):
         # One batch, so that the graph holds the network once.
         both = self.decode(forward(tf.concat([images, flipped], axis=0)))
         (boxes, flipped_boxes), (scores, flipped_scores) = (tf.split(values, 2) for values in both)
-        twins = flipped_anchors(self.levels, self.flipped_axes)
-        corners = tf.unstack(tf.gather(flipped_boxes, twins, axis=1), axis=-1)
+        mirrored = flipped_anchors(self.levels, self.flipped_axes)
+        corners = tf.unstack(tf.gather(flipped_boxes, mirrored, axis=1), axis=-1)
         for axis in self.flipped_axes:
             low, high, side = *((1, 3) if axis == ROWS else (0, 2)), self.network.input_shape[axis]
             corners[low], corners[high] = side - corners[high], side - corners[low]
-        return (boxes + tf.stack(corners, axis=-1)) / 2, (scores + tf.gather(flipped_scores, twins, axis=1)) / 2
+        return (boxes + tf.stack(corners, axis=-1)) / 2, (scores + tf.gather(flipped_scores, mirrored, axis=1)) / 2
 
     def forward(self, images: tf.Tensor) -> Outputs:
         """The network's outputs for [B,H,W,3] images from 0 to 255, outside training."""
@@ -85,3 +82,17 @@ class Detector(ABC):
             lambda: tf.zeros_like(positive),
         )
         return boxes, labels, tf.cast(positive | ~ignored, tf.float32)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "network": keras.saving.serialize_keras_object(self.network),
+            "settings": self.config.model_dump(mode="json"),
+            "metadata": self.metadata.model_dump(mode="json"),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        network = keras.saving.deserialize_keras_object(config["network"])
+        settings, metadata = parse_config(config["settings"], "Its settings"), Metadata(**config["metadata"])
+        return cls(network, settings, metadata, name=config["name"])

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfdefect.errors import UserError
-from tfdefect.inference.formats import Precision
-from tfdefect.inference.runtimes import Dense
+from tfdefect.inference.runtimes.base import Precision, RunNetwork
 from tfdefect.startup import full_float32
 
 COMPARED = 100  # best (anchor, class) pairs of an image
@@ -25,7 +24,7 @@ class Deviation(NamedTuple):
         return f"scores differ by {self.scores:.3%} and boxes by {self.boxes:.3%} of their size"
 
 
-def deviation(source: Dense, export: Dense, images: Iterable[np.ndarray]) -> Deviation:
+def deviation(source: RunNetwork, export: RunNetwork, images: Iterable[np.ndarray]) -> Deviation:
     """Compare on uint8 [H,W,3] images of the input size. Any value that is not finite gives NaN."""
     totals = np.zeros(3)
     for image in images:
@@ -40,7 +39,7 @@ def deviation(source: Dense, export: Dense, images: Iterable[np.ndarray]) -> Dev
     return Deviation(*(totals[:2] / max(totals[2], np.finfo(float).tiny)).tolist())
 
 
-def require_agreement(source: Dense, export: Dense, images: Iterable[np.ndarray], precision: Precision) -> Deviation:
+def require_agreement(source: RunNetwork, export: RunNetwork, images: Iterable[np.ndarray], precision: Precision) -> Deviation:
     with full_float32():
         found, allowed = deviation(source, export, images), TOLERANCES[precision]
     if not all(part <= allowed for part in found):

@@ -16,7 +16,7 @@ from tfdefect.exporting.warmup import write_warmup
 from tfdefect.files import replacing
 from tfdefect.inference.dense import DenseModel
 from tfdefect.inference.predictor import Predictor
-from tfdefect.inference.runtimes import tensorflow_runtime
+from tfdefect.inference.runtimes.tensorflow import tensorflow_runtime
 from tfdefect.metadata import SAVED_MODEL_METADATA, Metadata
 from tfdefect.ops.letterbox import fitted_size, letterbox, resize
 from tfdefect.records import Detections
@@ -61,7 +61,7 @@ def _requests(photo: np.ndarray) -> dict[str, tf.Tensor]:
 
 @full_float32()
 def _check(path: Path, source: Predictor, sample: np.ndarray) -> None:
-    # Fitted beforehand, because the two resizers round differently and an undertrained model's ranking is that frail.
+    # Resized beforehand, because the two resizers round differently and an undertrained model's ranking is that frail.
     model = source.metadata
     sample = resize(sample, fitted_size((sample.shape[0], sample.shape[1]), model.size, model.stretch))
     (expected,) = source.detect([sample])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from tfdefect.detectors.postprocessing import HOST, DenseFunction, PaddedDetections, detect_images, detect_letterboxed, detections_spec, pad_detections, width_and_height
 from tfdefect.inference import tile_geometry as geometry
 from tfdefect.inference.tiling import Tiler
 from tfdefect.metadata import Metadata
@@ -11,103 +12,75 @@ from tfdefect.ops.decode_image import decode_upright
 from tfdefect.ops.nms import select
 from tfdefect.ops.resize import letterbox
 
-Dense = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
-Served = dict[str, tf.Tensor]
 PAIR = tf.TensorSpec([2], tf.float32)
 TILE_BATCH = 8
-# Only the CPU has decoders and area resizing, so whole photos stay there and only the network's inputs go to a GPU.
-HOST = "CPU:0"
 
 
 class Signatures:
     """Both signatures. They share the graphs for decoding and for tiles, which are slow to trace and to load."""
 
-    def __init__(self, dense: Dense, model: Metadata, dense_one: Dense | None = None) -> None:
+    def __init__(self, dense: DenseFunction, model: Metadata, dense_one: DenseFunction | None = None) -> None:
         """`dense_one` takes the place of `dense` for a request of one photo."""
         self._dense = _by_batch_size(dense, dense_one) if dense_one else dense
         self._model, self._tiler = model, Tiler.for_model(model)
         self._decode = tf.function(decode_upright, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
         self._detect_tiled = tf.function(
             lambda photo, whole: _detect_tiled(dense, model, self._tiler, photo, whole),
-            input_signature=[tf.TensorSpec([None, None, 3], tf.uint8), _signature(model.max_detections)],
+            input_signature=[tf.TensorSpec([None, None, 3], tf.uint8), detections_spec(model.max_detections)],
             autograph=False,
         )
 
-    def pixels(self, images: tf.Tensor) -> Served:
+    def pixels(self, images: tf.Tensor) -> PaddedDetections:
         """Detections for uint8 [N,H,W,3] RGB photos of any size."""
-        sizes = tf.tile(_width_and_height(images)[None], [tf.shape(images)[0], 1])
-        return self._add_tiles(_detect_alike(self._dense, self._model, images), sizes, lambda index: images[index])
+        sizes = tf.tile(width_and_height(images)[None], [tf.shape(images)[0], 1])
+        return self._add_tiles(detect_images(self._dense, self._model, images), sizes, lambda index: images[index])
 
-    def files(self, images: tf.Tensor) -> Served:
+    def files(self, images: tf.Tensor) -> PaddedDetections:
         """Detections for [N] JPEG or PNG files, which may differ in size."""
         model = self._model
 
-        def fit(file: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        def load(file: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
             photo = self._decode(file)[None]
             inputs, extent = letterbox(photo, model.size, model.stretch)
-            return inputs[0], extent, _width_and_height(photo)
+            return inputs[0], extent, width_and_height(photo)
 
         signature = tf.TensorSpec([*model.size, 3], tf.uint8), PAIR, PAIR
         with tf.device(HOST):
-            inputs, extents, sizes = tf.map_fn(fit, images, fn_output_signature=signature)
-        whole = _detect(self._dense, model, inputs, extents, sizes)
+            inputs, extents, sizes = tf.map_fn(load, images, fn_output_signature=signature)
+        whole = detect_letterboxed(self._dense, model, inputs, extents, sizes)
         # A photo that needs tiles is decoded again, so that a request's large photos are never all in memory.
         return self._add_tiles(whole, sizes, lambda index: self._decode(images[index]))
 
-    def _add_tiles(self, whole: Served, sizes: tf.Tensor, photo_at: Callable[[tf.Tensor], tf.Tensor]) -> Served:
+    def _add_tiles(self, whole: PaddedDetections, sizes: tf.Tensor, photo_at: Callable[[tf.Tensor], tf.Tensor]) -> PaddedDetections:
         """Merge the whole views' detections with those of tiles, for the photos that `predict` would tile."""
 
-        def look_closer(item: tuple[tf.Tensor, Served]) -> Served:
+        def tile_if_large(item: tuple[tf.Tensor, PaddedDetections]) -> PaddedDetections:
             index, found = item
             width, height = tf.unstack(tf.cast(sizes[index], tf.int32))
             assert self._tiler.tile is not None
             large = geometry.exceeds(height, width, self._tiler.tile, self._tiler.most_shrink)
 
-            def tiled() -> Served:
+            def tiled() -> PaddedDetections:
                 with tf.device(HOST):
                     photo = photo_at(index)
                 return self._detect_tiled(photo, found)
 
             return tf.cond(large, tiled, lambda: found)
 
-        photos, signature = (tf.range(tf.shape(sizes)[0]), whole), _signature(self._model.max_detections)
-        return tf.map_fn(look_closer, photos, parallel_iterations=1, fn_output_signature=signature)
+        photos, signature = (tf.range(tf.shape(sizes)[0]), whole), detections_spec(self._model.max_detections)
+        return tf.map_fn(tile_if_large, photos, parallel_iterations=1, fn_output_signature=signature)
 
 
-def _by_batch_size(many: Dense, one: Dense) -> Dense:
+def _by_batch_size(many: DenseFunction, one: DenseFunction) -> DenseFunction:
     return lambda images: tf.cond(tf.shape(images)[0] == 1, lambda: one(images[:1]), lambda: many(images))
 
 
-def _width_and_height(images: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.gather(tf.shape(images), [2, 1]), tf.float32)
-
-
-def _detect_alike(dense: Dense, model: Metadata, images: tf.Tensor) -> Served:
-    with tf.device(HOST):
-        inputs, extent = letterbox(images, model.size, model.stretch)
-    each = [tf.shape(images)[0], 1]
-    return _detect(dense, model, inputs, tf.tile(extent[None], each), tf.tile(_width_and_height(images)[None], each))
-
-
-def _detect(dense: Dense, model: Metadata, inputs: tf.Tensor, extents: tf.Tensor, sizes: tf.Tensor) -> Served:
-    most = model.max_detections
-
-    def finish(photo: tuple[tf.Tensor, ...]) -> Served:
-        boxes, scores, extent, size = photo
-        boxes, scores, labels = select(boxes, scores, extent, model.score_floor, model.nms_iou, most, model.vote)
-        return _padded(boxes * tf.tile(size / extent, [2]), scores, labels, most)
-
-    boxes, scores = dense(inputs)
-    scores = tf.debugging.check_numerics(scores, "The model's scores")  # else the photo would pass as clean
-    return tf.map_fn(finish, (boxes, scores, extents, sizes), fn_output_signature=_signature(most))
-
-
-def _detect_tiled(dense: Dense, model: Metadata, tiler: Tiler, photo: tf.Tensor, whole: Served) -> Served:
-    height, width, most = tf.shape(photo)[0], tf.shape(photo)[1], model.max_detections
+def _detect_tiled(dense: DenseFunction, model: Metadata, tiler: Tiler, photo: tf.Tensor, whole: PaddedDetections) -> PaddedDetections:
+    height, width, limit = tf.shape(photo)[0], tf.shape(photo)[1], model.max_detections
     assert tiler.tile is not None
     tiles = tf.cast(geometry.tile_windows(tf.experimental.numpy, height, width, tiler.tile), tf.int32)
 
-    def add_batch(start: tf.Tensor, views: Served) -> tuple[tf.Tensor, Served]:
+    def add_batch(start: tf.Tensor, views: PaddedDetections) -> tuple[tf.Tensor, PaddedDetections]:
         end = start + TILE_BATCH
         end += tf.cast(end + 1 == tf.shape(tiles)[0], tf.int32)  # a last tile is not left to a slow batch of one
         with tf.device(HOST):
@@ -116,40 +89,21 @@ def _detect_tiled(dense: Dense, model: Metadata, tiler: Tiler, photo: tf.Tensor,
                 tiles[start:end],
                 fn_output_signature=tf.TensorSpec([None, None, 3], tf.uint8),
             )
-        found = _detect_alike(dense, model, crops)
+        found = detect_images(dense, model, crops)
         return end, {key: tf.concat([views[key], found[key]], axis=0) for key in views}
 
     _, views = tf.while_loop(
         lambda start, _: start < tf.shape(tiles)[0],
         add_batch,
         (0, {key: value[None] for key, value in whole.items()}),
-        shape_invariants=(tf.TensorShape([]), {key: [None] + spec.shape for key, spec in _signature(most).items()}),  # noqa: RUF005
+        shape_invariants=(tf.TensorShape([]), {key: [None] + spec.shape for key, spec in detections_spec(limit).items()}),  # noqa: RUF005
         parallel_iterations=1,
     )
     windows = tf.cast(tf.concat([[[0, 0, width, height]], tiles], axis=0), tf.float32)
     pooled = tf.reshape(views["scores"], [-1])
     scores, best = tf.math.top_k(pooled, tf.minimum(tiler.merged, tf.size(pooled)))  # padding scores 0 and has no class
-    seen_in, labels = tf.gather(windows, best // most), tf.gather(tf.reshape(views["classes"], [-1]), best)
+    seen_in, labels = tf.gather(windows, best // limit), tf.gather(tf.reshape(views["classes"], [-1]), best)
     boxes = tf.gather(tf.reshape(views["boxes"], [-1, 4]), best) + tf.tile(seen_in[:, :2], [1, 2])
     boxes = geometry.complete_cut_boxes(tf.experimental.numpy, boxes, scores, labels, seen_in)
     by_class = scores[:, None] * tf.one_hot(labels, len(model.classes))
-    return _padded(*select(boxes, by_class, windows[0, 2:], 0.0, tiler.merge_iou, most), most)
-
-
-def _padded(boxes: tf.Tensor, scores: tf.Tensor, labels: tf.Tensor, most: int) -> Served:
-    spare = [0, most - tf.size(scores)]
-    return {
-        "boxes": tf.pad(boxes, [spare, [0, 0]]),
-        "scores": tf.pad(scores, [spare]),
-        "classes": tf.pad(labels, [spare], constant_values=-1),
-        "num_detections": tf.size(scores),
-    }
-
-
-def _signature(most: int) -> dict[str, tf.TensorSpec]:
-    return {
-        "boxes": tf.TensorSpec([most, 4], tf.float32),
-        "scores": tf.TensorSpec([most], tf.float32),
-        "classes": tf.TensorSpec([most], tf.int32),
-        "num_detections": tf.TensorSpec([], tf.int32),
-    }
+    return pad_detections(*select(boxes, by_class, windows[0, 2:], 0.0, tiler.merge_iou, limit), limit)

@@ -3,36 +3,39 @@
 import shutil
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from tfdefect.inference.runtimes import load_in_tensorflow, saved_model_of, saved_model_runtime
-from tfdefect.inference.starter import is_starter, starter_detector
+from tfdefect.inference.loading import is_keras_model, load_detector, load_in_tensorflow, saved_model_of
+from tfdefect.inference.runtimes.base import Graph
+from tfdefect.inference.runtimes.tensorflow import saved_model_runtime
 
 
-class Source:
+class ExportSource:
     def __init__(self, path: Path) -> None:
-        """`path` is a run folder, a SavedModel or `starter`."""
-        self.path = path if is_starter(path) else saved_model_of(path)
-        self.model, self.metadata = load_in_tensorflow(self.path)
+        """`path` is a run folder, a SavedModel, a saved detector or `starter`."""
+        self.detector = load_detector(path) if is_keras_model(path) else None
+        if self.detector is None:
+            self.path = saved_model_of(path)
+            self.model, self.metadata = load_in_tensorflow(self.path)
+        else:
+            from tfdefect.inference.dense import DenseModel  # after TensorFlow's quiet start
+
+            self.path, self.model, self.metadata = path, DenseModel(self.detector), self.detector.metadata
         self.runtime = saved_model_runtime(self.model)
 
     def write_saved_model(self, sample: np.ndarray, out: Path) -> None:
-        """The starter has no SavedModel to copy, so one is made and checked on the uint8 [H,W,3] `sample`."""
+        """Copy the SavedModel or, if there is none, make one and check it on the uint8 [H,W,3] `sample`."""
         from tfdefect.exporting.saved_model import write_saved_model
 
-        if is_starter(self.path):
-            write_saved_model(starter_detector(), self.metadata, sample, out)
-        else:
+        if self.detector is None:
             shutil.copytree(self.path, out)
+        else:
+            write_saved_model(self.detector, self.metadata, sample, out)
 
     @cached_property
-    def function(self) -> Any:
-        """The `tf.function` to convert: uint8 `images` [1,H,W,3] → `boxes` [1,A,4] and `scores` [1,A,K].
-
-        With one image a call every shape is fixed, which accelerators ask for and a CPU loses nothing by.
-        """
+    def graph(self) -> Graph:
+        """With one image a call every shape is fixed, which accelerators ask for and a CPU loses nothing by."""
         import tensorflow as tf
 
         def dense(images: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -40,4 +43,4 @@ class Source:
             return {"boxes": boxes, "scores": scores}
 
         images = tf.TensorSpec((1, *self.metadata.size, 3), tf.uint8, "images")
-        return tf.function(dense, input_signature=[images], autograph=False)
+        return Graph(tf.function(dense, input_signature=[images], autograph=False), self.model, self.metadata)

@@ -11,20 +11,17 @@ import numpy as np
 from tfdefect.datasets.demo import draw_scene
 from tfdefect.errors import UserError
 from tfdefect.exporting.agreement import Deviation, require_agreement
-from tfdefect.exporting.source import Source
-from tfdefect.exporting.to_litert import write_litert
-from tfdefect.exporting.to_onnx import write_onnx
-from tfdefect.exporting.to_openvino import write_openvino
+from tfdefect.exporting.source import ExportSource
 from tfdefect.files import replacing
-from tfdefect.inference.formats import CONVERTED, LITERT, ONNX, OPENVINO, Precision, outputs_at
-from tfdefect.inference.runtimes import Runtime, open_model
+from tfdefect.inference.loading import open_model
+from tfdefect.inference.runtimes import CONVERTED, outputs_at
+from tfdefect.inference.runtimes.base import Precision, Runtime
 from tfdefect.ops.letterbox import letterbox
 from tfdefect.startup import muted
 
 log = logging.getLogger(__name__)
 
 CHECKED = 4  # images on which the outputs are compared
-_WRITERS = {ONNX: write_onnx, OPENVINO: write_openvino, LITERT: write_litert}
 
 
 class Written(NamedTuple):
@@ -34,7 +31,7 @@ class Written(NamedTuple):
 
 @contextmanager
 def exporting(
-    source: Source, format: str, precision: Precision, images: list[np.ndarray], out: Path
+    source: ExportSource, format: str, precision: Precision, images: list[np.ndarray], out: Path
 ) -> Iterator[Written]:
     """Convert and compare, calibrating INT8 on uint8 [H,W,3] `images`. `out` appears if the block raises nothing."""
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -44,7 +41,7 @@ def exporting(
             file = converted.file_at(partial)
             file.parent.mkdir(exist_ok=True)
             with _converting(source, converted.title):
-                _WRITERS[converted](source, precision, images, file)
+                converted.write(source.graph, precision, images, file)
         else:
             source.write_saved_model(images[0], partial)
         log.info("Checking the export against its source.")
@@ -54,14 +51,14 @@ def exporting(
         yield Written(runtime, require_agreement(source.runtime.run, runtime.run, images[:CHECKED], precision))
 
 
-def synthetic_images(source: Source) -> list[np.ndarray]:
+def synthetic_images(source: ExportSource) -> list[np.ndarray]:
     """Inputs to compare on when no photo is at hand."""
     scenes = (draw_scene(np.random.default_rng(seed))[0] for seed in range(CHECKED))
     return [letterbox(scene, source.metadata.size, stretch=True)[0] for scene in scenes]
 
 
 @contextmanager
-def _converting(source: Source, title: str) -> Iterator[None]:
+def _converting(source: ExportSource, title: str) -> Iterator[None]:
     # A converter that finds no root log handler adds one, which would print all our later messages twice.
     logging.root.addHandler(placeholder := logging.NullHandler())
     try:

@@ -1,1 +1,1 @@
-"""From a trained network to detections: prediction and exports."""
+"""From pixels to detections: loading a model, its runtime, tiling and NMS."""

@@ -1,7 +1,7 @@
 """A trained detector as TensorFlow graphs, from uint8 images of its input size to every anchor's box and scores."""
 
 import hashlib
-from copy import copy
+from functools import partial
 
 import keras
 import tensorflow as tf
@@ -11,7 +11,7 @@ from tfdefect.models.folding import fold_batch_norms
 from tfdefect.models.halving import halve_convolutions
 
 # Constants run faster than variables, but TensorFlow holds some forty copies of them in a loaded SavedModel.
-MOST_CONSTANT_WEIGHTS = 4_000_000
+MAX_CONSTANT_WEIGHTS = 4_000_000
 
 
 class DenseModel(tf.Module):
@@ -23,7 +23,7 @@ class DenseModel(tf.Module):
 
     def __init__(self, detector: Detector) -> None:
         network = fold_batch_norms(detector.network)
-        is_constant = network.count_params() <= MOST_CONSTANT_WEIGHTS
+        is_constant = network.count_params() <= MAX_CONSTANT_WEIGHTS
         self.halved = not (is_constant or detector.flipped_axes)  # a flipped view makes a batch of two
         self.dense = _graph(detector, network, None, is_constant)
         self.dense_one = _graph(detector, halve_convolutions(network), 1, is_constant) if self.halved else self.dense
@@ -34,13 +34,11 @@ class DenseModel(tf.Module):
 def _graph(
     detector: Detector, network: keras.Model, batch_size: int | None, is_constant: bool
 ) -> tf.types.experimental.PolymorphicFunction:
-    detector = copy(detector)
-    detector.network = network
     constants = [(variable, variable.numpy()) for variable in network.variables if is_constant]
 
     def dense(images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         with keras.StatelessScope([(variable, tf.constant(value)) for variable, value in constants]):
-            return detector.dense(images)
+            return detector.dense(images, partial(network, training=False))
 
     images = tf.TensorSpec((batch_size, *network.input_shape[1:]), tf.uint8, "images")
     return tf.function(dense, input_signature=[images], autograph=False)

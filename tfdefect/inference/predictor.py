@@ -1,4 +1,4 @@
-"""A trained model, ready to look at photos."""
+"""A trained model, ready to detect objects in photos."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,14 +8,14 @@ import numpy as np
 
 from tfdefect.errors import UserError
 from tfdefect.inference.nms import select
-from tfdefect.inference.runtimes import Dense, Runtime
+from tfdefect.inference.runtimes.base import RunNetwork, Runtime
 from tfdefect.inference.tiling import Tiler, Tiles
 from tfdefect.metadata import Metadata
 from tfdefect.ops.letterbox import letterbox
 from tfdefect.records import Detections
 from tfdefect.threads import parallel_map
 
-BEFORE_STREAMS = 8  # views that run one by one, which is the quickest way for a few
+SEQUENTIAL_VIEWS = 8  # views that run one by one, which is the quickest way for a few
 
 
 @dataclass(frozen=True)
@@ -32,18 +32,18 @@ class Predictor:
 
     def _detect_whole(self, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
         runtime, model = self.runtime, self.metadata
-        # Fitted in this thread, because the caller may fill the same array with its next photo.
-        fitted = ((*letterbox(pixels, model.size, model.stretch), pixels.shape[1::-1]) for pixels in photos)
-        first = islice(fitted, BEFORE_STREAMS if runtime.run_in_stream else None)
+        # Letterboxed in this thread, because the caller may fill the same array with its next photo.
+        views = ((*letterbox(pixels, model.size, model.stretch), pixels.shape[1::-1]) for pixels in photos)
+        first = islice(views, SEQUENTIAL_VIEWS if runtime.run_in_stream else None)
         while batch := list(islice(first, runtime.batch_size)):
             yield from self._detect_batch(runtime.run, batch)
         if stream := runtime.run_in_stream:
-            yield from parallel_map(lambda view: self._detect_batch(stream, [view])[0], fitted)
+            yield from parallel_map(lambda view: self._detect_batch(stream, [view])[0], views)
 
     def _detect_batch(
-        self, run: Dense, batch: list[tuple[np.ndarray, np.ndarray, tuple[int, ...]]]
+        self, run: RunNetwork, batch: list[tuple[np.ndarray, np.ndarray, tuple[int, ...]]]
     ) -> list[Detections]:
-        """`batch` holds each view's input, its `box_scale`, and its width and height before fitting."""
+        """`batch` holds each view's input, its `box_scale`, and its width and height before letterboxing."""
         model = self.metadata
         images, scales, sizes = zip(*batch, strict=True)
         boxes, scores = run(np.stack(images))

@@ -10,8 +10,8 @@ from tfdefect.layers.norm import BatchNorm
 
 def fold_batch_norms(model: keras.Model) -> keras.Model:
     """A functional model that predicts the same with fewer operations. It shares its other layers with `model`."""
-    readers = Counter(map(id, keras.tree.flatten([[layer.input for layer in model.layers], model.outputs])))
-    norms = {id(layer.input): layer for layer in model.layers if isinstance(layer, BatchNorm)}
+    readers = Counter(map(id, keras.tree.flatten([[operation.input for operation in model.operations], model.outputs])))
+    norms = {id(layer.input): layer for layer in model.layers if _is_plain_norm(layer)}
     replacements = {}
     for layer in model.layers:
         if isinstance(layer, keras.Model):
@@ -20,6 +20,10 @@ def fold_batch_norms(model: keras.Model) -> keras.Model:
             replacements[layer.name] = _folded(layer, norm)
             replacements[norm.name] = keras.layers.Identity(name=norm.name)
     return keras.models.clone_model(model, clone_function=lambda layer: replacements.get(layer.name, layer))
+
+
+def _is_plain_norm(layer: keras.Layer) -> bool:
+    return isinstance(layer, BatchNorm) and layer.scale and layer.center and layer.axis in (-1, 3)
 
 
 def _is_plain_convolution(layer: keras.Layer) -> bool:

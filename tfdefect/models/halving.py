@@ -25,11 +25,11 @@ def halve_convolutions(model: keras.Model) -> keras.Model:
 
 
 class InHalves(keras.layers.Layer):
-    """Applies a convolution to the top and the bottom of a [1,H,W,C] map at once. They overlap by what it reaches."""
+    """Applies a convolution to the top and the bottom of a [1,H,W,C] map at once. They overlap by its radius."""
 
     def __init__(self, convolution: keras.Layer, kernel_height: int, stride: int, **kwargs: Any) -> None:
         super().__init__(name=convolution.name, dtype=convolution.dtype_policy, **kwargs)
-        self.convolution, self.reach, self.stride = convolution, kernel_height // 2, stride
+        self.convolution, self.radius, self.stride = convolution, kernel_height // 2, stride
         self.built = True
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -38,7 +38,7 @@ class InHalves(keras.layers.Layer):
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         _, height, width, channels = inputs.shape
         _, out_height, out_width, filters = self.compute_output_shape(tuple(inputs.shape))
-        shift = max(0, out_height // 2 - self.reach)  # output rows from the top half's start to the bottom half's
+        shift = max(0, out_height // 2 - self.radius)  # output rows from the top half's start to the bottom half's
         top = np.arange(height - shift * self.stride)
         halves = tf.gather(tf.reshape(inputs, [height, width, channels]), np.stack([top, top + shift * self.stride]))
         both = tf.reshape(self.convolution(halves), [-1, out_width, filters])

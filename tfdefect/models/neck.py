@@ -33,8 +33,8 @@ def spp(features: KerasTensor, width: int, name: str) -> KerasTensor:
     for index, kernel_size in enumerate((1, 3, 1)):
         main = cbs(main, width, kernel_size, f"{name}_before{index}")
     pools = [main]
-    for reach in (5, 9, 13):
-        pools.append(layers.MaxPooling2D(5, 1, "same", name=f"{name}_pool{reach}")(pools[-1]))
+    for pool_size in (5, 9, 13):
+        pools.append(layers.MaxPooling2D(5, 1, "same", name=f"{name}_pool{pool_size}")(pools[-1]))
     main = layers.Concatenate(name=f"{name}_pools")(pools)
     for index, kernel_size in enumerate((1, 3)):
         main = cbs(main, width, kernel_size, f"{name}_after{index}")

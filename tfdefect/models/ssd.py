@@ -5,12 +5,13 @@ import math
 import keras
 from keras import KerasTensor, layers
 
-from tfdefect.config import SsdModel
+from tfdefect.config.ssd import SsdModelSettings
 from tfdefect.layers.attention import attend
 from tfdefect.layers.norm import L2Norm
 from tfdefect.layers.resize import BilinearResize
 from tfdefect.models.backbones import build_ssd_trunk
-from tfdefect.models.ends import image_input, predict_per_anchor
+from tfdefect.models.prediction_head import predict_per_anchor
+from tfdefect.models.preprocessing import image_input
 from tfdefect.ops.anchors import ssd_levels
 
 FUSION_WIDTH = 256
@@ -18,9 +19,21 @@ FUSION_WIDTH = 256
 EXTRAS = ((512, 2, "same"), (256, 2, "same"), (256, 1, "valid"), (256, 1, "valid"))
 
 
-def build_ssd(classes: int, settings: SsdModel | None = None) -> keras.Model:
-    """Float [B,300,300,3] RGB from 0 to 255 → raw `boxes` [B,8732,4] and `classes` [B,8732,K+1], background first."""
-    settings = settings or SsdModel()
+def build_ssd(num_classes: int, settings: SsdModelSettings | None = None) -> keras.Model:
+    """The improved SSD's network, without anchors, losses or decoding.
+
+    Args:
+        num_classes: K, without background.
+        settings: the `model` section of an SSD preset. By default the paper's.
+
+    Returns:
+        A model from float [B,300,300,3] RGB, 0 to 255, to raw `boxes` [B,8732,4] and `classes` [B,8732,K+1], with
+        background first.
+
+    Example:
+        network = tfdefect.build_ssd(3, tfdefect.preset("ssd-baseline").model)
+    """
+    settings = settings or SsdModelSettings()
     images, normalised = image_input(settings.size)
     trunk = build_ssd_trunk(settings.pretrained, settings.weights_folder)(normalised)
 
@@ -41,7 +54,8 @@ def build_ssd(classes: int, settings: SsdModel | None = None) -> keras.Model:
     maps = [refine(first, "F3"), refine(second, "F4"), *_extras(trunk["fc7"])]
 
     anchors = [len(level.shapes) for level in ssd_levels(settings.anchor_sizes)]
-    biases = {"boxes": [0.0] * 4, "classes": [math.log(99 * classes)] + [0.0] * classes}  # background starts at 0.99
+    background = math.log(99 * num_classes)  # starts at a probability of 0.99
+    biases = {"boxes": [0.0] * 4, "classes": [background] + [0.0] * num_classes}
     outputs = {name: predict_per_anchor(maps, anchors, bias, name, kernel_size=3) for name, bias in biases.items()}
     return keras.Model(images, outputs, name="ssd")
 

@@ -1,15 +1,16 @@
 """Augmentation of a whole batch at fixed shapes, so that it compiles into the training step.
 
-Each output image is cut into panes: four for a mosaic, else one. A pane shows one photo of the batch through one
+Each output image is cut into panels: four for a mosaic, else one. A panel shows one photo of the batch through one
 transform (transpose, flip, zoom, shift), which moves its pixels and its boxes alike.
 """
 
 from typing import NamedTuple
 
+import keras
 import numpy as np
 import tensorflow as tf
 
-from tfdefect.config import Augment
+from tfdefect.config.sections import AugmentSettings
 from tfdefect.ops.boxes import area, centres, sizes
 from tfdefect.ops.letterbox import PAD_GREY
 from tfdefect.pipeline.batch import Batch, Targets
@@ -19,8 +20,8 @@ MIN_SIDE = 1.0  # pixels
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-class Panes(NamedTuple):
-    """For P panes an image: output = `gain` · (photo's x and y, swapped if `transposed`) + `shift`."""
+class Panels(NamedTuple):
+    """For P panels an image: output = `gain` · (photo's x and y, swapped if `transposed`) + `shift`."""
 
     frames: tf.Tensor  # [B,P,4] xyxy in the output
     sources: tf.Tensor  # [B,P] photo in the batch
@@ -29,25 +30,25 @@ class Panes(NamedTuple):
     shift: tf.Tensor  # [B,P,2]
 
 
-def augment(batch: Batch, settings: Augment, mosaic: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, Targets]:
+def augment(batch: Batch, settings: AugmentSettings, mosaic: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, Targets]:
     """Float32 [B,H,W,3] images from 0 to 255 and their targets. `mosaic` is the share of mosaics; `seed` is [2]."""
     # One draw serves every choice, because each random op adds to XLA's compile time.
-    draws = tf.random.stateless_uniform([batch.images.shape[0], 4 if settings.mosaic else 1, 17], seed)
-    panes = _lay_out(batch, settings, mosaic, draws[..., :14])
-    return _recolour(_warp_pixels(batch, panes), settings, draws[:, 0, 14:]), _warp_targets(batch.targets, panes)
+    draws = tf.random.stateless_uniform([keras.ops.shape(batch.images)[0], 4 if settings.mosaic else 1, 17], seed)
+    panels = _random_panels(batch, settings, mosaic, draws[..., :14])
+    return _jitter_colours(_warp_pixels(batch, panels), settings, draws[:, 0, 14:]), _warp_targets(batch.targets, panels)
 
 
-def _lay_out(batch: Batch, settings: Augment, mosaic: tf.Tensor, draws: tf.Tensor) -> Panes:
-    count, height, width, _ = batch.images.shape
-    is_mosaic, cross, partner, transpose, flip, zoom, is_focused, pick, place, nudge = tf.split(
+def _random_panels(batch: Batch, settings: AugmentSettings, mosaic: tf.Tensor, draws: tf.Tensor) -> Panels:
+    count, height, width, _ = keras.ops.shape(batch.images)
+    is_mosaic, centre, partner, transpose, flip, zoom, is_focused, pick, place, jitter = tf.split(
         draws, [1, 2, 1, 1, 2, 1, 1, 1, 2, 2], axis=-1
     )
     canvas = tf.constant([width, height], tf.float32)
-    cross = tf.where(is_mosaic[:, :1] < mosaic, tf.round((0.3 + 0.4 * cross[:, :1]) * canvas), canvas)
+    centre = tf.where(is_mosaic[:, :1] < mosaic, tf.round((0.3 + 0.4 * centre[:, :1]) * canvas), canvas)
     beyond = np.array([[0, 0], [1, 0], [0, 1], [1, 1]], bool)[: draws.shape[1]]
-    start, end = tf.where(beyond, cross, 0.0), tf.where(beyond, canvas, cross)
+    start, end = tf.where(beyond, centre, 0.0), tf.where(beyond, canvas, centre)
 
-    others = 1 + tf.cast(partner[..., 0] * (count - 1), tf.int32)
+    others = 1 + tf.cast(partner[..., 0] * tf.cast(count - 1, tf.float32), tf.int32)
     sources = (tf.range(count)[:, None] + tf.where(beyond.any(axis=1), others, 0)) % count
     transposed = transpose < settings.transpose
     flipped = flip < [settings.flip, settings.flip_vertical]
@@ -56,7 +57,7 @@ def _lay_out(batch: Batch, settings: Augment, mosaic: tf.Tensor, draws: tf.Tenso
     extent = _swap(tf.gather(batch.extents, sources), transposed) * scale
     flip_shift = tf.where(flipped, extent, 0.0)
 
-    # Between these two corners the photo covers its pane or, if it is smaller, lies whole inside it.
+    # Between these two corners the photo covers its panel or, if it is smaller, lies whole inside it.
     slack = end - start - extent
     offset = place * slack
     if settings.focus:
@@ -65,16 +66,17 @@ def _lay_out(batch: Batch, settings: Augment, mosaic: tf.Tensor, draws: tf.Tenso
         wanted = margin + place * (end - start - 2 * margin) - (_swap(centres(box), transposed) * gain + flip_shift)
         wanted = tf.clip_by_value(wanted, tf.minimum(slack, 0), tf.maximum(slack, 0))
         offset = tf.where(found & (is_focused < settings.focus), wanted, offset)
-    offset += (2 * nudge - 1) * settings.translate * (end - start)
-    return Panes(tf.concat([start, end], axis=-1), sources, transposed, gain, start + offset + flip_shift)
+    offset += (2 * jitter - 1) * settings.translate * (end - start)
+    return Panels(tf.concat([start, end], axis=-1), sources, transposed, gain, start + offset + flip_shift)
 
 
 def _pick_small_box(targets: Targets, sources: tf.Tensor, draw: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """A [B,P,4] box of each pane's photo, with odds inverse to its side, and [B,P,1] whether there was any."""
-    odds = tf.where(targets.valid, tf.math.rsqrt(tf.maximum(area(targets.boxes), 1)), 0.0)
-    running = tf.gather(tf.cumsum(odds, axis=1), sources)
+    """A [B,P,4] box of each panel's photo, with a probability inverse to its side, and [B,P,1] whether there was any."""
+    weights = tf.where(targets.valid, tf.math.rsqrt(tf.maximum(area(targets.boxes), 1)), 0.0)
+    running = tf.gather(tf.cumsum(weights, axis=1), sources)
     total = running[..., -1:]
-    index = tf.minimum(tf.reduce_sum(tf.cast(running <= draw * total, tf.int32), axis=-1), odds.shape[1] - 1)
+    last = keras.ops.shape(weights)[1] - 1
+    index = tf.minimum(tf.reduce_sum(tf.cast(running <= draw * total, tf.int32), axis=-1), last)
     return tf.gather(tf.gather(targets.boxes, sources), index, batch_dims=2), total > 0
 
 
@@ -82,21 +84,21 @@ def _swap(pairs: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
     return tf.where(where, pairs[..., ::-1], pairs)
 
 
-def _warp_pixels(batch: Batch, panes: Panes) -> tf.Tensor:
-    """[3,B,H,W]: each output pixel, sampled bilinearly from its pane's photo."""
+def _warp_pixels(batch: Batch, panels: Panels) -> tf.Tensor:
+    """[3,B,H,W]: each output pixel, sampled bilinearly from its panel's photo."""
     _, height, width, _ = batch.images.shape
-    extents = _swap(tf.gather(batch.extents, panes.sources), panes.transposed)
-    strides = _swap(tf.constant([1, width]), panes.transposed)
+    extents = _swap(tf.gather(batch.extents, panels.sources), panels.transposed)
+    strides = _swap(tf.constant([1, width]), panels.transposed)
 
     def along(axis: int, length: int) -> list[tf.Tensor]:
         """[B,P,length] each: offsets of the two neighbours in the flat photo, the second's share, and inside."""
-        gain, shift, extent, stride = (value[..., axis, None] for value in (panes.gain, panes.shift, extents, strides))
+        gain, shift, extent, stride = (value[..., axis, None] for value in (panels.gain, panels.shift, extents, strides))
         position = (tf.range(length, dtype=tf.float32) + 0.5 - shift) / gain
         inside = (position >= 0) & (position <= extent)
         position = tf.clip_by_value(position - 0.5, 0, extent - 1)
         low = tf.floor(position)
         high = tf.minimum(low + 1, extent - 1)
-        start = panes.sources[..., None] * (height * width) if axis else 0
+        start = panels.sources[..., None] * (height * width) if axis else 0
         return [
             start + tf.cast(low, tf.int32) * stride,
             start + tf.cast(high, tf.int32) * stride,
@@ -104,20 +106,20 @@ def _warp_pixels(batch: Batch, panes: Panes) -> tf.Tensor:
             inside,
         ]
 
-    is_right = tf.range(width, dtype=tf.float32) >= panes.frames[:, 0, 2, None, None]
-    is_below = tf.range(height, dtype=tf.float32)[:, None] >= panes.frames[:, 0, 3, None, None]
+    is_right = tf.range(width, dtype=tf.float32) >= panels.frames[:, 0, 2, None, None]
+    is_below = tf.range(height, dtype=tf.float32)[:, None] >= panels.frames[:, 0, 3, None, None]
 
     def spread(values: tf.Tensor) -> tf.Tensor:
-        """[B,P,H or 1,W or 1] → each output pixel's value, from its own pane."""
+        """[B,P,H or 1,W or 1] → each output pixel's value, from its own panel."""
         if values.shape[1] == 1:
             return values[:, 0]
-        by_pane = tf.unstack(values, axis=1)
+        by_panel = tf.unstack(values, axis=1)
         if values.shape[2] == 1:
             return tf.where(
-                is_below, tf.where(is_right, by_pane[3], by_pane[2]), tf.where(is_right, by_pane[1], by_pane[0])
+                is_below, tf.where(is_right, by_panel[3], by_panel[2]), tf.where(is_right, by_panel[1], by_panel[0])
             )
         return tf.where(
-            is_right, tf.where(is_below, by_pane[3], by_pane[1]), tf.where(is_below, by_pane[2], by_pane[0])
+            is_right, tf.where(is_below, by_panel[3], by_panel[1]), tf.where(is_below, by_panel[2], by_panel[0])
         )
 
     left, right, across, inside_x = (spread(values[:, :, None, :]) for values in along(0, width))
@@ -130,23 +132,23 @@ def _warp_pixels(batch: Batch, panes: Panes) -> tf.Tensor:
     return tf.where(inside_x & inside_y, upper + (lower - upper) * down, float(PAD_GREY))
 
 
-def _warp_targets(targets: Targets, panes: Panes) -> Targets:
-    """Every pane's boxes, clipped to it: [B,P·M]."""
-    boxes, labels, valid, ignore = (tf.gather(values, panes.sources) for values in targets)
-    frames, transposed, gain, shift = (v[:, :, None] for v in (panes.frames, panes.transposed, panes.gain, panes.shift))
+def _warp_targets(targets: Targets, panels: Panels) -> Targets:
+    """Every panel's boxes, clipped to it: [B,P·M]."""
+    boxes, labels, valid, ignore = (tf.gather(values, panels.sources) for values in targets)
+    frames, transposed, gain, shift = (v[:, :, None] for v in (panels.frames, panels.transposed, panels.gain, panels.shift))
     first, second = (_swap(corner, transposed) * gain + shift for corner in tf.split(boxes, 2, axis=-1))
     moved = tf.concat([tf.minimum(first, second), tf.maximum(first, second)], axis=-1)
     clipped = tf.minimum(
         tf.maximum(moved, tf.tile(frames[..., :2], [1, 1, 1, 2])), tf.tile(frames[..., 2:], [1, 1, 1, 2])
     )
     visible = (area(clipped) >= MIN_VISIBLE * area(moved)) & (tf.reduce_min(sizes(clipped), axis=-1) >= MIN_SIDE)
-    count = boxes.shape[0]
+    count = keras.ops.shape(boxes)[0]
     return Targets(
         tf.reshape(clipped, [count, -1, 4]), *(tf.reshape(v, [count, -1]) for v in (labels, valid & visible, ignore))
     )
 
 
-def _recolour(planes: tf.Tensor, settings: Augment, draws: tf.Tensor) -> tf.Tensor:
+def _jitter_colours(planes: tf.Tensor, settings: AugmentSettings, draws: tf.Tensor) -> tf.Tensor:
     """[3,B,H,W] → [B,H,W,3], with a change of saturation, of contrast about mid-grey and of brightness."""
     ranges = [settings.saturation, settings.contrast, settings.brightness]
     saturation, contrast, brightness = tf.unstack((1 + (2 * draws - 1) * ranges)[:, :, None, None], axis=1)

@@ -1,5 +1,6 @@
 """The tf.data pipelines. A training batch depends only on the seed and its step, so a resumed run repeats exactly."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -18,8 +19,8 @@ def training_batches(
     count, share = len(views.photos), batch_size // parts
 
     @lru_cache(maxsize=4)
-    def shuffled(sweep: int) -> np.ndarray:
-        return np.random.default_rng([seed, sweep]).permutation(count)
+    def shuffled(epoch: int) -> np.ndarray:
+        return np.random.default_rng([seed, epoch]).permutation(count)
 
     def load(number: int) -> View:
         step, slot = divmod(number, share)
@@ -27,6 +28,19 @@ def training_batches(
         return views.draw(shuffled(position // count)[position % count], [seed, position, 1])
 
     return _batches(tf.data.Dataset.range(first_step * share, 2**62), load, views, share)
+
+
+def shuffled_epoch(views: Views, batch_size: int, seed: int) -> tf.data.Dataset:
+    """Every photo, in another order each time that this is iterated. The last batch is filled up with repeats."""
+    count = len(views.photos)
+    order = tf.data.Dataset.range(count).shuffle(count, seed).repeat().take(math.ceil(count / batch_size) * batch_size)
+    seeds = tf.data.Dataset.random(seed, rerandomize_each_iteration=True)
+    return _batches(tf.data.Dataset.zip(order, seeds), lambda index, draw: views.draw(index, [draw]), views, batch_size)
+
+
+def ordered_epoch(views: Views, batch_size: int) -> tf.data.Dataset:
+    """Every photo once and whole. The last batch may be smaller."""
+    return _batches(tf.data.Dataset.range(len(views.photos)), views.whole, views, batch_size, drop_remainder=False)
 
 
 def whole_photo_batches(views: Views, batch_size: int, batches: int) -> tf.data.Dataset:
@@ -49,14 +63,14 @@ def cast_all(tensors: Any, old: tf.DType, new: tf.DType) -> Any:
     return tf.nest.map_structure(lambda value: tf.cast(value, new) if value.dtype == old else value, tensors)
 
 
-def _batches(numbers: tf.data.Dataset, load: Callable[[int], View], views: Views, batch_size: int) -> tf.data.Dataset:
-    shapes = [(*views.size, 3), (2,), (views.slots, 4), *[(views.slots,)] * 3]
+def _batches(numbers: tf.data.Dataset, load: Callable[..., View], views: Views, batch_size: int, drop_remainder: bool = True) -> tf.data.Dataset:
+    shapes = [(*views.size, 3), (2,), (views.max_boxes, 4), *[(views.max_boxes,)] * 3]
     types = [tf.uint8, tf.float32, tf.float32, tf.int32, tf.bool, tf.bool]
 
-    def example(number: tf.Tensor) -> Batch:
-        values = tf.numpy_function(lambda value: load(int(value)), [number], types)
+    def example(*arguments: tf.Tensor) -> Batch:
+        values = tf.numpy_function(lambda *values: load(*map(int, values)), arguments, types)
         image, extent, *targets = map(tf.ensure_shape, values, shapes)
         return Batch(image, extent, Targets(*targets))
 
     examples = numbers.map(example, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
-    return examples.batch(batch_size, drop_remainder=True).prefetch(2)
+    return examples.batch(batch_size, drop_remainder).prefetch(2)

@@ -1,11 +1,11 @@
-"""Training views of labelled photos: decoded, fitted to the input and cached, on the host."""
+"""Training views of labelled photos: decoded, resized to the input and cached, on the host."""
 
 import threading
 from collections.abc import Sequence
 
 import numpy as np
 
-from tfdefect.config import Config, SsdConfig
+from tfdefect.config import Config
 from tfdefect.media.photos import read_photo
 from tfdefect.ops.letterbox import box_scale, fitted_size, pad, resize
 from tfdefect.records import Photo
@@ -21,12 +21,12 @@ class Views:
     def __init__(self, photos: Sequence[Photo], config: Config) -> None:
         assert config.model.size is not None
         self.photos, self.size, self.tiles = photos, config.model.size, config.tiles
-        self.slots = max(1, *(len(photo.annotations) for photo in photos))  # so that no box is ever cut off
-        self._stretch = isinstance(config, SsdConfig)
+        self.max_boxes = max(1, *(len(photo.annotations) for photo in photos))  # so that no box is ever cut off
+        self._stretch = config.stretch
         self._cache: dict[tuple[int, tuple[int, int]], np.ndarray] = {}
-        self._room = config.machine.cache_megabytes << 20
+        self._free_bytes = config.machine.cache_megabytes << 20
         # Whole views are small and as slow to decode, so full-size photos may not crowd them out.
-        self._reserved = min(self._room // 2, len(photos) * 3 * self.size[0] * self.size[1])
+        self._reserved = min(self._free_bytes // 2, len(photos) * 3 * self.size[0] * self.size[1])
         self._lock = threading.Lock()
 
     def whole(self, index: int) -> View:
@@ -46,8 +46,8 @@ class Views:
         corner = random.random(2) * slack
         boxes = photo.annotations.boxes[~photo.annotations.ignore] * self.tiles.scale
         if len(boxes) and random.random() >= self.tiles.empty_share:
-            odds = 1 / np.sqrt(np.maximum((boxes[:, 2:] - boxes[:, :2]).prod(axis=1), 1))
-            box = boxes[random.choice(len(boxes), p=odds / odds.sum())]
+            weights = 1 / np.sqrt(np.maximum((boxes[:, 2:] - boxes[:, :2]).prod(axis=1), 1))
+            box = boxes[random.choice(len(boxes), p=weights / weights.sum())]
             corner = np.clip(box[:2] + random.random(2) * (box[2:] - tile - box[:2]), 0, slack)
         return self._view(index, scaled, corner.round().astype(int))
 
@@ -61,10 +61,10 @@ class Views:
         visible = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1) >= MIN_VISIBLE * (moved[:, 2:] - moved[:, :2]).prod(axis=1)
         ignore = photo.annotations.ignore
         fields = boxes, photo.annotations.labels.astype(np.int32), visible & ~ignore, ignore
-        return pad(pixels, self.size), extent, *map(self._fill_slots, fields)
+        return pad(pixels, self.size), extent, *map(self._pad_boxes, fields)
 
-    def _fill_slots(self, values: np.ndarray) -> np.ndarray:
-        padded = np.zeros((self.slots, *values.shape[1:]), values.dtype)
+    def _pad_boxes(self, values: np.ndarray) -> np.ndarray:
+        padded = np.zeros((self.max_boxes, *values.shape[1:]), values.dtype)
         padded[: len(values)] = values
         return padded
 
@@ -75,7 +75,7 @@ class Views:
             # Nothing is evicted: under a shuffle, one photo is as likely to be wanted next as another.
             with self._lock:
                 is_whole = size[0] <= self.size[0] and size[1] <= self.size[1]
-                if pixels.nbytes <= self._room - (0 if is_whole else self._reserved):
+                if pixels.nbytes <= self._free_bytes - (0 if is_whole else self._reserved):
                     self._cache[index, size] = pixels
-                    self._room -= pixels.nbytes
+                    self._free_bytes -= pixels.nbytes
         return pixels

@@ -3,7 +3,7 @@
 import json
 import logging
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from tfdefect.files import remove_partial_files, replacing
 
 log = logging.getLogger(__name__)
 
-KEPT = 2  # so that a damaged newest one has a fallback
+FORMAT_VERSION = 2  # 1 keyed its arrays by position
+MAX_TO_KEEP = 2  # so that a damaged newest one has a fallback
 
 
 @dataclass
@@ -29,7 +30,9 @@ class Progress:
     history: list[dict[str, Any]] = field(default_factory=list)  # a row an epoch
     best_score: float = -1.0
     best_epoch: int = 0
-    best_weights: list[np.ndarray] = field(default_factory=list)
+    best_weights: dict[str, np.ndarray] = field(default_factory=dict)  # by path
+    stopped_early: bool = False  # by a callback, which finishes the run
+    rate_scale: float = 1.0  # what callbacks have made of the learning rate
 
 
 def list_checkpoints(folder: Path) -> list[Path]:
@@ -37,19 +40,19 @@ def list_checkpoints(folder: Path) -> list[Path]:
     return sorted(folder.glob("step-*.safetensors"), reverse=True)
 
 
-def save_checkpoint(folder: Path, variables: Sequence[Any], progress: Progress) -> None:
-    arrays = {f"state/{index}": np.asarray(variable.numpy()) for index, variable in enumerate(variables)}
-    arrays |= {f"best/{index}": weights for index, weights in enumerate(progress.best_weights)}
-    text = json.dumps(vars(progress) | {"best_weights": len(progress.best_weights)})
+def save_checkpoint(folder: Path, variables: Mapping[str, Any], progress: Progress) -> None:
+    arrays = {f"state/{key}": np.asarray(variable.numpy()) for key, variable in variables.items()}
+    arrays |= {f"best/{key}": weights for key, weights in progress.best_weights.items()}
+    text = json.dumps(vars(progress) | {"best_weights": len(progress.best_weights), "format_version": FORMAT_VERSION})
     remove_partial_files(folder)
     with replacing(folder / f"step-{progress.step:09}.safetensors") as partial:
         folder.mkdir(exist_ok=True)
         partial.write_bytes(save(arrays, {"progress": text, "checksum": _checksum(text, arrays)}))
-    for old in list_checkpoints(folder)[KEPT:]:
+    for old in list_checkpoints(folder)[MAX_TO_KEEP:]:
         old.unlink()
 
 
-def restore_checkpoint(folder: Path, variables: Sequence[Any]) -> Progress:
+def restore_checkpoint(folder: Path, variables: Mapping[str, Any]) -> Progress:
     """Load the newest sound checkpoint into `variables`. There must be at least one file."""
     damaged = []
     for path in list_checkpoints(folder):
@@ -61,25 +64,39 @@ def restore_checkpoint(folder: Path, variables: Sequence[Any]) -> Progress:
             continue
         except OSError as error:  # which may pass, so it is no reason to give up the newest state
             raise UserError(f"{path} could not be read: {error}") from error
-        best = [arrays.pop(f"best/{index}") for index in range(values.pop("best_weights"))]
-        state = [arrays[f"state/{index}"] for index in range(len(arrays))]
-        if [array.shape for array in state] != [tuple(variable.shape) for variable in variables]:
-            raise UserError(f"{path} is of another network: it comes from another run, or another version of tfdefect.")
-        for variable, array in zip(variables, state, strict=True):
-            variable.assign(array)
-        for unsound in damaged:  # or it would count as one of those kept
-            unsound.replace(unsound.with_suffix(".damaged"))
-        return Progress(**values, best_weights=best)
+        if (version := values.pop("format_version", 1)) > FORMAT_VERSION:
+            raise UserError(f"{path} was written by a newer tfdefect.")
+        state, best = (
+            {name.removeprefix(group): array for name, array in arrays.items() if name.startswith(group)}
+            for group in ("state/", "best/")
+        )
+        if version == 1:
+            averaged = [key.removeprefix("averaged/") for key in variables if key.startswith("averaged/")]
+            state, best = _key_by_path(state, list(variables)), _key_by_path(best, averaged)
+        shapes = {key: tuple(variable.shape) for key, variable in variables.items()}
+        if differing := shapes.items() ^ {key: array.shape for key, array in state.items()}.items():
+            raise UserError(f"{path} is of another network: they differ in {min(differing)[0]}.")
+        for key, variable in variables.items():
+            variable.assign(state[key])
+        for file in damaged:  # or it would count as one of those kept
+            file.replace(file.with_suffix(".damaged"))
+        return Progress(**values | {"best_weights": best})
     raise UserError(f"Every checkpoint in {folder} is damaged. Remove that folder to train again from the start.")
+
+
+def _key_by_path(arrays: dict[str, np.ndarray], keys: list[str]) -> dict[str, np.ndarray]:
+    """Migrates format 1, whose arrays are numbered in the order that `TrainStep.state` still has."""
+    names = {str(index): key for index, key in enumerate(keys)}
+    return {names.get(number, number): array for number, array in arrays.items()}
 
 
 def read_checkpoint(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """Its arrays by name, and the fields of `Progress`."""
     with safe_open(path, framework="numpy") as file:
-        arrays, notes = {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
-    if notes["checksum"] != _checksum(notes["progress"], arrays):
+        arrays, header = {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+    if header["checksum"] != _checksum(header["progress"], arrays):
         raise ValueError("checksum")
-    return arrays, json.loads(notes["progress"])
+    return arrays, json.loads(header["progress"])
 
 
 def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import tensorflow as tf
 
-from tfdefect.config import Train
+from tfdefect.config.sections import TrainSettings
 from tfdefect.errors import UserError
 from tfdefect.files import NO_ROOM
 from tfdefect.run_folder import RunFolder
@@ -21,11 +21,11 @@ _OUT_OF_MEMORY = re.compile(r"RESOURCE_EXHAUSTED|out of memory|_ALLOC_FAILED", r
 
 
 def how_to_continue(run: RunFolder) -> str:
-    return RESTART_ALL if read_worker().workers > 1 else f"Continue with: --out {run.path} --resume"
+    return RESTART_ALL if read_worker().world_size > 1 else f"Continue with: --out {run.path} --resume"
 
 
 @contextmanager
-def explained(run: RunFolder, train: Train, replicas: int) -> Iterator[None]:
+def explain_failures(run: RunFolder, train: TrainSettings, replicas: int) -> Iterator[None]:
     """Turn those of TensorFlow's failures that are no bugs into UserErrors."""
     try:
         yield
@@ -41,7 +41,7 @@ def explained(run: RunFolder, train: Train, replicas: int) -> Iterator[None]:
         raise
 
 
-def _memory_advice(run: RunFolder, train: Train, share: int) -> str:
+def _memory_advice(run: RunFolder, train: TrainSettings, share: int) -> str:
     passes = next((count for count in range(train.accumulate + 1, share + 1) if share % count == 0), None)
     if passes is None:
         return "Out of memory, even with one photo a pass. Start a new run with a smaller model.size or another preset."

@@ -12,7 +12,7 @@ from tfdefect.training.schedule import Schedule, StepSettings
 
 
 def step_inputs(
-    views: Views, schedule: Schedule, first_step: int, devices: Sequence[str], place: Worker
+    views: Views, schedule: Schedule, first_step: int, devices: Sequence[str], worker: Worker
 ) -> Iterator[tuple[tuple[Batch, ...], StepSettings]]:
     """From `first_step` on: a piece of the batch for each of this worker's `devices`, and the step's settings.
 
@@ -20,9 +20,9 @@ def step_inputs(
     queueing the next step in time, so the settings are prefetched too.
     """
     train, count = schedule.config.train, len(devices)
-    parts = range(place.worker * count, (place.worker + 1) * count)
+    parts = range(worker.rank * count, (worker.rank + 1) * count)
     datasets = [
-        training_batches(views, train.batch_size, train.seed, first_step, part, place.workers * count) for part in parts
+        training_batches(views, train.batch_size, train.seed, first_step, part, worker.world_size * count) for part in parts
     ]
     datasets.append(_settings(schedule, first_step))
     if tuple(devices) != ("CPU:0",):

@@ -1,6 +1,7 @@
 """What a run was started with, so that it is never overwritten and resumes only as the same run."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,8 +15,9 @@ from pydantic import BaseModel, ValidationError
 
 from tfdefect.config import Config, parse_config, read_config
 from tfdefect.errors import UserError
-from tfdefect.files import PARTIAL_PREFIX, write_text, writing
-from tfdefect.inference.starter import is_starter, starter_classes, starter_config
+from tfdefect.files import PARTIAL_PREFIX, replacing, write_text, writing
+from tfdefect.inference.loading import is_keras_model, load_detector
+from tfdefect.inference.starter import is_starter, starter_config, starter_metadata
 from tfdefect.run_folder import RunFolder
 from tfdefect.training.checkpoints import list_checkpoints
 
@@ -51,7 +53,10 @@ def read_record(run: RunFolder) -> RunRecord:
 def describe_source(source: Path) -> tuple[Config, tuple[str, ...]]:
     """The config and classes of the model that `train.start_from` names."""
     if is_starter(source):
-        return starter_config(), starter_classes()
+        return starter_config(), starter_metadata().classes
+    if is_keras_model(source):
+        detector = load_detector(source)
+        return detector.config, detector.metadata.classes
     run = RunFolder(source)
     run.require_finished("train.start_from: ")
     return read_config(run.config), read_record(run).classes
@@ -76,7 +81,8 @@ def refuse_occupied(run: RunFolder, resume: bool) -> None:
 
 def _holds_only_set_up(run: RunFolder) -> bool:
     names = {path.name.removeprefix(PARTIAL_PREFIX) for path in run.path.iterdir()}
-    return not names or (LOCK in names and names <= {LOCK, SCENES, run.config.name, run.splits.name, run.record.name})
+    set_up = {LOCK, SCENES, *(path.name for path in (run.config, run.splits, run.backbone, run.record))}
+    return not names or (LOCK in names and names <= set_up)
 
 
 @contextmanager
@@ -96,7 +102,12 @@ def locked(run: RunFolder) -> Iterator[None]:
 
 
 def write_plan(run: RunFolder, plan: Plan) -> None:
-    write_text(run.config, yaml.safe_dump(plan.config.model_dump(mode="json"), sort_keys=False, allow_unicode=True))
+    config = plan.config
+    if config.backbone_file:
+        with replacing(run.backbone) as partial:
+            shutil.copyfile(config.backbone_file, partial)
+        config = config.with_settings({"model.backbone": run.backbone.name})
+    write_text(run.config, yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True))
     write_text(run.splits, json.dumps(plan.splits, indent=1))
     write_text(run.record, RunRecord(classes=plan.splits["classes"], data=plan.data).model_dump_json(indent=2))
 
@@ -123,19 +134,17 @@ def decode_plan(message: bytes) -> Plan:
 def require_same_plan(first: Plan, second: Plan, refusal: str) -> None:
     """Refuse other settings or data, and say what differs after the words of `refusal`."""
     before, now = first.config.flat(), second.config.flat()
+    if first.config.backbone_file and second.config.backbone_file:  # where a file is kept makes no difference
+        now["model.backbone"] = before["model.backbone"]
     keys = (
         [key for key in before if not key.startswith(MAY_DIFFER)] if before["preset"] == now["preset"] else ["preset"]
     )
     changed = [f"{key} was {before[key]}, now {now[key]}" for key in keys if before[key] != now[key]]
-    # Other data also changes the settings that are fitted to it, so it is named first.
-    differences = _data_differences(first.splits, second.splits) if _split_alike(first, second) else []
+    # Other data also changes the settings that depend on it, so it is named first.
+    differences = _data_differences(first.splits, second.splits) if first.config.data == second.config.data else []
     if differences := differences + changed:
         more = f"; and {len(differences) - SHOWN} more" if len(differences) > SHOWN else ""
         raise UserError(f"{refusal}, because {'; '.join(differences[:SHOWN])}{more}.")
-
-
-def _split_alike(first: Plan, second: Plan) -> bool:
-    return first.config.data == second.config.data
 
 
 def _data_differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:

@@ -59,7 +59,7 @@ class Schedule:
             rate=np.float32(self.rate(step)),
             backbone_rate=np.float32(0 if self.frozen(step) else self.rate(step) * train.backbone_rate),
             average=np.float32(min(train.average, (1 + step) / (10 + step))),  # early weights are soon forgotten
-            mosaic=np.float32(augment.mosaic if step < (1 - augment.settle) * self.steps else 0),
+            mosaic=np.float32(augment.mosaic_at(step, self.steps)),
             epoch=np.int32(step // self.steps_per_epoch),
             seed=np.array([train.seed, step], np.int32),
         )

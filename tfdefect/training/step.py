@@ -12,15 +12,17 @@ from tfdefect.config import Config
 from tfdefect.cpu import batch_of_one_is_slow
 from tfdefect.detectors import Detector
 from tfdefect.models.halving import halve_convolutions
+from tfdefect.models.keras_utils import freeze, variable_paths
+from tfdefect.ops.xla import compile_function
 from tfdefect.pipeline.augment import augment
 from tfdefect.pipeline.batch import Batch
 from tfdefect.pipeline.loader import cast_all
 from tfdefect.training.optimizer import Optimizer
 from tfdefect.training.schedule import StepSettings
 
-FIRST_LOSS_SCALE = 1024.0
+INITIAL_LOSS_SCALE = 1024.0
 LOSS_SCALE_GROWTH = 2 ** (1 / 500)  # each finite step; a non-finite one halves it
-SKIP_MEMORY = 0.95  # decay of the running share of skipped steps; 14 in a row take it past a half
+SKIP_DECAY = 0.95  # decay of the running share of skipped steps; 14 in a row take it past a half
 SEED_STRIDE = 1_000_003  # between the passes of one step
 
 
@@ -33,7 +35,7 @@ class Sums(NamedTuple):
 
 
 class TrainStep:
-    """Trains `detector`, and keeps the running average of its weights in the float32 twin `averaged`."""
+    """Trains `detector`, and keeps the running average of its weights in the float32 copy `averaged`."""
 
     def __init__(self, detector: Detector, averaged: keras.Model, config: Config, xla: bool) -> None:
         self.detector, self.averaged, self.config, self.xla = detector, averaged, config, xla
@@ -48,23 +50,35 @@ class TrainStep:
         rest = [variable for variable in detector.network.trainable_variables if id(variable) not in in_backbone]
         self.optimizers = [Optimizer(rest, config.train), Optimizer(backbone, config.train)]
         self.scales_loss = detector.network.compute_dtype == "float16"
-        self.loss_scale = tf.Variable(FIRST_LOSS_SCALE if self.scales_loss else 1.0, trainable=False)
+        self.loss_scale = tf.Variable(INITIAL_LOSS_SCALE if self.scales_loss else 1.0, trainable=False)
         # Kept on the device, so that the host need not wait for each step.
         self.totals = {name: tf.Variable(0.0, trainable=False) for name in (*detector.loss_names, "updates")}
         self.recently_skipped = tf.Variable(0.0, trainable=False)
+        self.rate_scale = tf.Variable(1.0, trainable=False)  # for callbacks; the settings are prefetched too early
         self.phases = {frozen: self._compile(frozen) for frozen in (False, True)}
 
     @property
-    def state(self) -> list[Any]:
-        """Every variable that a step reads or writes, in a fixed order."""
-        optimizers = [variable for optimizer in self.optimizers for variable in optimizer.state]
-        counters = [self.loss_scale, self.recently_skipped, *self.totals.values()]
-        return [*self.detector.network.variables, *self.averaged.weights, *optimizers, *counters]
+    def state(self) -> dict[str, Any]:
+        """Every variable that a step reads or writes, by path. Checkpoints of format 1 rely on this order."""
+        paths = variable_paths(self.detector.network)
+        groups = {
+            "network": {paths[id(variable)]: variable for variable in self.detector.network.variables},
+            "averaged": self.averaged_weights,
+            "optimizer": self.optimizers[0].state(paths),
+            "backbone_optimizer": self.optimizers[1].state(paths),
+            "step": {"loss_scale": self.loss_scale, "recently_skipped": self.recently_skipped, **self.totals},
+        }
+        return {f"{name}/{path}": variable for name, group in groups.items() for path, variable in group.items()}
 
-    def suit_loss_scale(self) -> None:
+    @property
+    def averaged_weights(self) -> dict[str, keras.Variable]:
+        paths = variable_paths(self.averaged)
+        return {paths[id(variable)]: variable for variable in self.averaged.weights}
+
+    def adapt_loss_scale(self) -> None:
         """Call after restoring `state`, which may have been saved in another precision."""
         if not self.scales_loss or self.loss_scale.numpy() == 1:
-            self.loss_scale.assign(FIRST_LOSS_SCALE if self.scales_loss else 1.0)
+            self.loss_scale.assign(INITIAL_LOSS_SCALE if self.scales_loss else 1.0)
 
     def __call__(self, batch: Batch | Sequence[Batch], settings: StepSettings, frozen: bool = False) -> tf.Tensor:
         """Take a step, and return the whole batch's loss.
@@ -81,14 +95,10 @@ class TrainStep:
         backward, update = partial(self._backward, frozen), partial(self._update, frozen)
         passes = self.config.train.accumulate
         if passes == 1 and not self._distributed:
-            return tf.function(
-                lambda batch, settings: update(backward(batch, settings, 0), settings),
-                jit_compile=self.xla,
-                autograph=False,
-            )
+            return compile_function(lambda batch, settings: update(backward(batch, settings, 0), settings), self.xla)
 
         # XLA compiles the two halves; what lies between them is left to TensorFlow's own collectives.
-        backward, update = (tf.function(half, jit_compile=self.xla, autograph=False) for half in (backward, update))
+        backward, update = compile_function(backward, self.xla), compile_function(update, self.xla)
 
         def on_replica(batch: Batch, settings: StepSettings) -> tf.Tensor:
             replica = tf.distribute.get_replica_context()
@@ -101,7 +111,7 @@ class TrainStep:
             if passes == 1:
                 sums = backward(batch, settings, first)
             else:  # one at a time, so that only one pass's activations are in memory
-                start = tf.constant(0), self._no_sums(frozen)
+                start = tf.constant(0), self._zero_sums(frozen)
                 _, sums = tf.while_loop(lambda index, _: index < passes, add_pass, start, parallel_iterations=1)
             return update(replica.all_reduce("SUM", sums), settings)
 
@@ -118,16 +128,15 @@ class TrainStep:
         batch, settings = cast_all((batch, settings), tf.int64, tf.int32)  # undoing `prefetch_to`
         seed = settings.seed + tf.stack([SEED_STRIDE * part, 0])
         images, targets = augment(batch, self.config.augment, settings.mosaic, seed)
-        self.detector.backbone.trainable = not frozen  # which also holds its batch statistics
-        try:
+        with freeze(self.detector.backbone) if frozen else nullcontext():
             outputs = self._network(images, training=True)
-        finally:
-            self.detector.backbone.trainable = True
         losses, positives = self.detector.losses(outputs, targets, settings.epoch)
+        # A user's backbone may have regularizers. The update divides everything by the positives.
+        penalties = [tf.cast(penalty, tf.float32) * positives for penalty in self._network.losses]
         # Only to keep float16 gradients in range; it is taken out again below. Otherwise it is 1.
         scale = self.loss_scale / (tf.maximum(positives, 1) if self.scales_loss else 1.0)
         gradients = tf.gradients(
-            tf.add_n(list(losses.values())) * scale,
+            tf.add_n([*losses.values(), *penalties]) * scale,
             [variable.value for variable in self._trained(frozen)],
             aggregation_method=tf.AggregationMethod.EXPERIMENTAL_TREE,  # in pairs; see `_sums_in_order`
             unconnected_gradients=tf.UnconnectedGradients.ZERO,
@@ -144,18 +153,18 @@ class TrainStep:
         factor = tf.minimum(1.0, self.config.train.clip_norm / norm) / positives
         gradients = (tf.where(finite, gradient * factor, 0.0) for gradient in sums.gradients)
         for optimizer, rate in zip(self._active(frozen), (settings.rate, settings.backbone_rate), strict=False):
-            optimizer.apply([next(gradients) for _ in optimizer.variables], rate, enabled)
+            optimizer.apply([next(gradients) for _ in optimizer.variables], rate * self.rate_scale, enabled)
 
-        pull = (1 - settings.average) * enabled
+        fraction = (1 - settings.average) * enabled
         for average, weight in zip(self.averaged.weights, self.detector.network.weights, strict=True):
-            if self.config.train.average:
-                average.value.assign_add(pull * (weight.value - average.value))
+            if self.config.train.average and average.value.dtype.is_floating:
+                average.value.assign_add(fraction * (weight.value - average.value))
             else:
                 average.value.assign(weight.value)
         for name, value in sums.losses.items():
             self.totals[name].assign_add(tf.where(finite, value / positives, 0.0))
         self.totals["updates"].assign_add(enabled)
-        self.recently_skipped.assign(SKIP_MEMORY * self.recently_skipped + (1 - SKIP_MEMORY) * (1 - enabled))
+        self.recently_skipped.assign(SKIP_DECAY * self.recently_skipped + (1 - SKIP_DECAY) * (1 - enabled))
         if self.scales_loss:
             self.loss_scale.assign(self.loss_scale * tf.where(finite, LOSS_SCALE_GROWTH, 0.5))
         return loss
@@ -166,7 +175,7 @@ class TrainStep:
     def _trained(self, frozen: bool) -> list[keras.Variable]:
         return [variable for optimizer in self._active(frozen) for variable in optimizer.variables]
 
-    def _no_sums(self, frozen: bool) -> Sums:
+    def _zero_sums(self, frozen: bool) -> Sums:
         gradients = [tf.zeros(variable.shape) for variable in self._trained(frozen)]
         return Sums(gradients, dict.fromkeys(self.detector.loss_names, tf.zeros([])), tf.zeros([]))
 

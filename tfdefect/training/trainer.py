@@ -1,5 +1,6 @@
 """A run from end to end: build, train, choose thresholds, export, report."""
 
+import functools
 import logging
 import shutil
 import tempfile
@@ -7,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import keras
+import numpy as np
 
 from tfdefect.config import Config
 from tfdefect.detectors import Detector, build_detector
@@ -20,8 +22,12 @@ from tfdefect.reports.evaluation_page import METRICS_FILE, REPORT_FILE, write_ev
 from tfdefect.run_folder import RunFolder
 from tfdefect.training.checkpoints import Progress, list_checkpoints, restore_checkpoint
 from tfdefect.training.distributed.cluster import join_cluster
-from tfdefect.training.distributed.devices import Devices, choose_devices, precision_scope
-from tfdefect.training.failures import explained
+from tfdefect.training.distributed.devices import Devices, choose_devices
+from tfdefect.models.keras_utils import precision_scope
+from tfdefect.metadata import Metadata
+from tfdefect.training.schedule import Schedule
+from tfdefect.training.callback_driver import CallbackDriver
+from tfdefect.training.failures import explain_failures
 from tfdefect.training.loop import Loop
 from tfdefect.training.resolve import describe_model
 from tfdefect.training.step import TrainStep
@@ -31,63 +37,82 @@ from tfdefect.training.validation import Validator
 log = logging.getLogger(__name__)
 
 
-def build_step(config: Config, classes: Sequence[str], devices: Devices, resumed: bool = False) -> TrainStep:
+def build_step(config: Config, metadata: Metadata, devices: Devices, resumed: bool = False) -> TrainStep:
     """A step with its starting weights. A `resumed` run will get them from a checkpoint, so none are fetched."""
     log.info("Building the network.")
     keras.utils.set_random_seed(config.train.seed)
-    blank, source = config.with_settings({"model.pretrained": False}), config.train.start_from
+    source = config.train.start_from
     with devices.strategy.scope():
-        with precision_scope(devices.precision):
-            detector = build_detector(blank if resumed or source else config, len(classes))
-        with precision_scope("float32"):
-            averaged = build_detector(blank, len(classes)).network
-        step = TrainStep(detector, averaged, config, devices.xla)
+        detector = _build(config, metadata, devices.precision, pretrained=not (resumed or source))
+        step = TrainStep(detector, _build(config, metadata).network, config, devices.xla)
     if source and not resumed:  # outside the scope, where every worker would have to load the same model
-        transfer_weights(source, detector.network, detector.backbone, classes)
-    averaged.set_weights(detector.network.get_weights())
+        transfer_weights(source, detector)
+    step.averaged.set_weights(detector.network.get_weights())
     return step
 
 
+def _build(config: Config, metadata: Metadata, precision: str = "float32", pretrained: bool = False) -> Detector:
+    config = config if pretrained else config.with_settings({"model.pretrained": False})
+    with precision_scope(precision):
+        return build_detector(config, len(metadata.classes), metadata=metadata)
+
+
 def train_run(
-    run: RunFolder, config: Config, dataset: Dataset, scored: str, notes: Sequence[str], on_ready: Callable[[], None]
+    run: RunFolder,
+    config: Config,
+    dataset: Dataset,
+    scored: str,
+    notes: Sequence[str],
+    on_ready: Callable[[], None],
+    callbacks: Sequence[keras.callbacks.Callback] = (),
 ) -> Evaluation:
-    """Train, or go on training, with a fitted `config`. The report is about the split named `scored`.
+    """Train, or go on training, with a resolved `config`. The report is about the split named `scored`.
 
     `on_ready` is called once the starting weights are in hand, so that a failed start does not claim the folder.
     """
     devices, resumed = choose_devices(config), bool(list_checkpoints(run.checkpoints))
-    with explained(run, config.train, devices.strategy.num_replicas_in_sync):
-        step = build_step(config, dataset.classes, devices, resumed)
+    metadata = describe_model(config, dataset)
+    with explain_failures(run, config.train, devices.strategy.num_replicas_in_sync):
+        step = build_step(config, metadata, devices, resumed)
         progress = restore_checkpoint(run.checkpoints, step.state) if resumed else Progress()
         on_ready()
-        detector, validator = _take_steps(run, dataset, devices, step, progress)
+        validator, last_weights = _take_steps(run, dataset, devices, step, progress, callbacks)
         log.info("Saving the last and the best network.")
-        if devices.strategy.num_replicas_in_sync > 1:
-            detector, validator = _on_one_device(detector, validator, step)
+        if devices.strategy.num_replicas_in_sync > 1:  # what is exported must know nothing of replicas or workers
+            validator = Validator(_build(config, metadata), step.photos_per_pass, devices.xla)
+        network = validator.detector.network
+        network.set_weights(last_weights)
         with replacing(run.last) as partial:
-            detector.network.save(partial)
-        detector.network.set_weights(progress.best_weights)
+            network.save(partial)
+        network.set_weights([progress.best_weights[path] for path in step.averaged_weights])
         notes = [*notes, f"The weights are those of epoch {progress.best_epoch} of {config.train.epochs}."]
-        return finish_run(run, config, dataset, detector, validator, scored, notes)
+        if progress.stopped_early:
+            notes.append(f"A callback stopped training after epoch {len(progress.history)}.")
+        return _finish_run(run, dataset, validator, scored, notes)
 
 
-def assist_run(run: RunFolder, config: Config, dataset: Dataset) -> None:
+def train_worker(run: RunFolder, config: Config, dataset: Dataset) -> None:
     """The part of a worker that is not the chief: its share of each step, from the chief's state. It writes nothing."""
     devices = choose_devices(config)
-    with explained(run, config.train, devices.strategy.num_replicas_in_sync):
-        _take_steps(run, dataset, devices, build_step(config, dataset.classes, devices, resumed=True), Progress())
+    with explain_failures(run, config.train, devices.strategy.num_replicas_in_sync):
+        step = build_step(config, describe_model(config, dataset), devices, resumed=True)
+        _take_steps(run, dataset, devices, step, Progress())
 
 
 def _take_steps(
-    run: RunFolder, dataset: Dataset, devices: Devices, step: TrainStep, progress: Progress
-) -> tuple[Detector, Validator]:
-    """Train to the end, and return the detector of the averaged weights with its validator."""
-    config, team = step.config, join_cluster()
-    progress.step = int(team.from_chief(str(progress.step).encode()))
-    team.copy_from_chief(step.state)
-    step.suit_loss_scale()
-    detector = build_detector(config, len(dataset.classes), step.averaged)
-    metadata = describe_model(config, dataset)
+    run: RunFolder,
+    dataset: Dataset,
+    devices: Devices,
+    step: TrainStep,
+    progress: Progress,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+) -> tuple[Validator, list[np.ndarray]]:
+    """Train to the end. Gives the validator of the averaged weights, and their last values."""
+    config, cluster, metadata = step.config, join_cluster(), step.detector.metadata
+    progress.step = int(cluster.broadcast(str(progress.step).encode()))
+    cluster.broadcast_variables(step.state.values())
+    step.adapt_loss_scale()
+    detector = build_detector(config, len(dataset.classes), step.averaged, metadata)
     photos, held_out = dataset.splits["train"], dataset.splits["val"]
     log.info(
         "%s: %.1fM parameters, input %d high and %d wide%s, on %s. %d photos to train on, %d to validate.%s",
@@ -100,34 +125,24 @@ def _take_steps(
         len(held_out),
         f" Resuming after step {progress.step}." if progress.step else "",
     )
-    validator = Validator(detector, held_out, config, metadata, step.photos_per_pass)
-    Loop(step, Views(photos, config), validator, run, progress).train()
-    return detector, validator
+    validator = Validator(detector, step.photos_per_pass, devices.xla)
+    validate = functools.partial(validator.validate, Views(held_out, config))
+    driver = CallbackDriver(callbacks, detector, Schedule(config, len(photos)), progress) if callbacks else None
+    Loop(step, Views(photos, config), validate, run, progress, driver).train()
+    last_weights = step.averaged.get_weights()  # which EarlyStopping may be about to replace
+    if driver:
+        driver.notify("on_train_end", logs=progress.history[-1])
+    return validator, last_weights
 
 
-def _on_one_device(mirrored: Detector, validator: Validator, step: TrainStep) -> tuple[Detector, Validator]:
-    """Copies that know nothing of replicas or workers, so that neither does what is exported."""
-    config = step.config
-    with precision_scope("float32"):
-        detector = build_detector(config.with_settings({"model.pretrained": False}), mirrored.classes)
-    detector.network.set_weights(mirrored.network.get_weights())
-    return detector, Validator(detector, validator.photos, config, validator.predictor.metadata, step.photos_per_pass)
-
-
-def finish_run(
-    run: RunFolder,
-    config: Config,
-    dataset: Dataset,
-    detector: Detector,
-    validator: Validator,
-    scored: str,
-    notes: Sequence[str],
-) -> Evaluation:
+def _finish_run(run: RunFolder, dataset: Dataset, validator: Validator, scored: str, notes: Sequence[str]) -> Evaluation:
     """Choose thresholds for the detector's present weights, export it, and write the report."""
+    detector, config = validator.detector, validator.detector.config
     with replacing(run.best) as partial:
         detector.network.save(partial)
     log.info("Choosing thresholds on the validation photos.")
-    photos, detections = validator.photos, validator.detect(validator.photos)
+    photos = dataset.splits["val"]
+    detections = validator.detect(photos)
     thresholds = choose_thresholds(photos, detections, dataset.classes, config.detect.recall)
     metadata = validator.predictor.metadata.model_copy(update={"thresholds": thresholds})
     sample = max(photos, key=lambda photo: len(photo.annotations))

@@ -6,27 +6,32 @@ from pathlib import Path
 
 import keras
 
+from tfdefect.detectors import Detector
 from tfdefect.errors import UserError
-from tfdefect.inference.networks import load_network
+from tfdefect.inference.loading import load_network
+from tfdefect.models.keras_utils import variable_paths
 from tfdefect.training.run_record import describe_source
 
 log = logging.getLogger(__name__)
 
 
-def transfer_weights(source: Path, network: keras.Model, backbone: keras.Model, classes: Sequence[str]) -> None:
-    """Copy every weight of the `source` run that fits. The class layers stay new unless the classes are the same."""
-    offered = {variable.path: variable for variable in load_network(source).weights}
-    same_classes = describe_source(source)[1] == tuple(classes)
+def transfer_weights(source: Path, detector: Detector) -> None:
+    """Copy every weight of the `source` model that fits. The class layers stay new unless the classes are the same."""
+    stored, network = load_network(source), detector.network
+    paths = variable_paths(stored) | variable_paths(network)
+    offered = {paths[id(variable)]: variable for variable in stored.weights}
+    same_classes = describe_source(source)[1] == detector.metadata.classes
 
     def fits(variable: keras.Variable) -> bool:
-        reusable = same_classes or not variable.path.startswith("classes_")
-        return reusable and variable.path in offered and offered[variable.path].shape == variable.shape
+        path = paths[id(variable)]
+        reusable = same_classes or not path.startswith("classes_")
+        return reusable and path in offered and offered[path].shape == variable.shape
 
-    if not all(map(fits, backbone.weights)):
-        raise UserError(f"train.start_from: {source} has another backbone. Use the preset that it was trained with.")
+    if not all(map(fits, detector.backbone.weights)):
+        raise UserError(f"train.start_from: {source} has another backbone. Use the preset and backbone that it was trained with.")
     kept = list(filter(fits, network.weights))
     for variable in kept:
-        variable.assign(offered[variable.path])
+        variable.assign(offered[paths[id(variable)]])
     new = dict.fromkeys(variable.path.split("/")[0] for variable in network.weights if not fits(variable))
     log.info(
         "Kept %d of %d weight tensors from %s. New layers: %s.",

@@ -11,7 +11,6 @@ from safetensors.numpy import load_file, save_file
 
 from tfdefect.config import Config, read_config
 from tfdefect.metadata import SAVED_MODEL_METADATA, Metadata, read_metadata
-from tfdefect.nvidia import check_gpus
 from tfdefect.run_folder import RunFolder
 from tfdefect.startup import start_tensorflow
 
@@ -37,23 +36,17 @@ def starter_metadata() -> Metadata:
     return read_metadata(FOLDER / METADATA)
 
 
-def starter_classes() -> tuple[str, ...]:
-    return starter_metadata().classes
-
-
 def announce_starter(model: Path) -> None:
     if is_starter(model):
         log.info("The starter model learned from 241 close-ups. Try the tools with it; do not clear a line with it.")
 
 
 def starter_detector() -> Detector:
-    start_tensorflow()
     from tfdefect.detectors import build_detector
 
-    check_gpus()
     log.info("Building the starter model.")
-    config = starter_config().with_settings({"model.pretrained": False})
-    detector, weights = build_detector(config, len(starter_classes())), load_file(FOLDER / WEIGHTS)
+    config, metadata = starter_config().with_settings({"model.pretrained": False}), starter_metadata()
+    detector, weights = build_detector(config, len(metadata.classes), metadata=metadata), load_file(FOLDER / WEIGHTS)
     for variable in detector.network.weights:
         variable.assign(weights[variable.path].astype(np.float32))
     return detector
@@ -62,9 +55,10 @@ def starter_detector() -> Detector:
 def pack(run: RunFolder, folder: Path = FOLDER) -> None:
     """Make a finished run the starter model. Only kernels are halved: they are nearly all of its size."""
     start_tensorflow()
-    from tfdefect.inference.networks import load_network
+    import tfdefect.detectors  # noqa: F401 (registers our layers with Keras)
+    from tfdefect.models.keras_utils import load_keras_file
 
-    weights = load_network(run.path).weights
+    weights = load_keras_file(run.best).weights
     halved = {v.path: v.numpy().astype(np.float16 if v.name.endswith("kernel") else np.float32) for v in weights}
     save_file(halved, folder / WEIGHTS)
     (folder / CONFIG).write_bytes(run.config.read_bytes())

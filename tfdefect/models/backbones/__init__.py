@@ -35,7 +35,19 @@ ARCHITECTURES = {
 def build_backbone(
     name: str, size: tuple[int, int], pretrained: bool, weights_folder: Path | None = None
 ) -> keras.Model:
-    """A model from [B,H,W,3] images of `size` (height, width) to the three maps at strides 8, 16 and 32."""
+    """One of CSTD's built-in backbones.
+
+    Args:
+        name: a key of `ARCHITECTURES`.
+        size: the input's height and width, in multiples of 32.
+        pretrained: load ImageNet weights, from `weights_folder` if given and else from the hub.
+
+    Returns:
+        A model from ImageNet-normalised [B,H,W,3] images to three maps, at strides 8, 16 and 32.
+
+    Example:
+        backbone = tfdefect.build_backbone("resnet50", (640, 640), pretrained=True)
+    """
     if name not in ARCHITECTURES:
         raise UserError(f"Unknown backbone {name!r}. Choose from: {', '.join(ARCHITECTURES)}.")
     if any(side <= 0 or side % 32 for side in size):

@@ -9,7 +9,8 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from tfdefect.config import Config, Train
+from tfdefect.config import Config
+from tfdefect.config.sections import TrainSettings
 from tfdefect.cpu import instruction_set, onednn_is_off
 from tfdefect.errors import UserError
 from tfdefect.nvidia import check_gpus, unused_card_advice, visible_cards
@@ -17,9 +18,7 @@ from tfdefect.training.distributed.cluster import join_cluster
 
 log = logging.getLogger(__name__)
 
-# On a CPU, these spend more on conversions than bfloat16 saves.
-LIGHT_BACKBONES = ("mobilenetv4", "tiny")
-FEWEST_PHOTOS = 2  # in a device's pass; one alone has no partner for a mosaic, and gives poor batch statistics
+MIN_REPLICA_BATCH = 2  # in a device's pass; one is_single_process has no partner for a mosaic, and gives poor batch statistics
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Devices:
 
 def choose_devices(config: Config) -> Devices:
     """Every GPU, with XLA and mixed precision; else the CPU in graph mode, where XLA's convolutions are slower."""
-    team, gpus = join_cluster(), tf.config.get_visible_devices("GPU")
+    cluster, gpus = join_cluster(), tf.config.get_visible_devices("GPU")
     if not tf.config.list_physical_devices("GPU") and (advice := unused_card_advice()):
         log.warning(advice)
     check_gpus()
@@ -44,7 +43,7 @@ def choose_devices(config: Config) -> Devices:
     precision: str = config.machine.precision
     if precision == "auto":
         precision = _gpu_precision() if gpus else _cpu_precision(config)
-    strategy = _local_strategy(config.train, kind) if team.alone else team.strategy
+    strategy = _local_strategy(config.train, kind) if cluster.is_single_process else cluster.strategy
     require_equal_parts(config.train, strategy.num_replicas_in_sync)
     return Devices(strategy, precision, uses_xla(config), kind)
 
@@ -53,14 +52,14 @@ def uses_xla(config: Config) -> bool:
     return bool(tf.config.get_visible_devices("GPU")) if config.machine.xla is None else config.machine.xla
 
 
-def usable_devices(train: Train, available: int) -> int:
+def usable_devices(train: TrainSettings, available: int) -> int:
     """The most devices that can share a batch equally."""
     parts = {count: divmod(train.batch_size, count * train.accumulate) for count in range(1, available + 1)}
-    fewest = FEWEST_PHOTOS if train.accumulate == 1 else 1  # whoever accumulates is short of memory
-    return max((count for count, (photos, rest) in parts.items() if photos >= fewest and not rest), default=1)
+    minimum = MIN_REPLICA_BATCH if train.accumulate == 1 else 1  # whoever accumulates is short of memory
+    return max((count for count, (photos, rest) in parts.items() if photos >= minimum and not rest), default=1)
 
 
-def require_equal_parts(train: Train, replicas: int) -> None:
+def require_equal_parts(train: TrainSettings, replicas: int) -> None:
     parts = replicas * train.accumulate
     if train.batch_size % parts:
         raise UserError(
@@ -69,18 +68,7 @@ def require_equal_parts(train: Train, replicas: int) -> None:
         )
 
 
-@contextmanager
-def precision_scope(precision: str) -> Iterator[None]:
-    """Layers made in this block compute in `precision`; their weights stay float32."""
-    before = keras.config.dtype_policy()
-    keras.config.set_dtype_policy(precision if precision == "float32" else f"mixed_{precision}")
-    try:
-        yield
-    finally:
-        keras.config.set_dtype_policy(before)
-
-
-def _local_strategy(train: Train, kind: str) -> tf.distribute.Strategy:
+def _local_strategy(train: TrainSettings, kind: str) -> tf.distribute.Strategy:
     names = [device.name for device in tf.config.list_logical_devices(kind)]
     used = usable_devices(train, len(names))
     if used < len(names):
@@ -91,9 +79,9 @@ def _local_strategy(train: Train, kind: str) -> tf.distribute.Strategy:
     return tf.distribute.MirroredStrategy(names[:used]) if used > 1 else tf.distribute.get_strategy()
 
 
-def _batch_for(train: Train, devices: int) -> int:
+def _batch_for(train: TrainSettings, devices: int) -> int:
     parts = devices * train.accumulate
-    return parts * max(FEWEST_PHOTOS, round(train.batch_size / parts))
+    return parts * max(MIN_REPLICA_BATCH, round(train.batch_size / parts))
 
 
 def _gpu_precision() -> str:
@@ -105,4 +93,4 @@ def _cpu_precision(config: Config) -> str:
     cpu = Path("/proc/cpuinfo")
     native = cpu.is_file() and "avx512_bf16" in cpu.read_text()
     native = native and instruction_set() == "AVX-512" and not onednn_is_off()  # only oneDNN has the fast kernels
-    return "bfloat16" if native and getattr(config.model, "backbone", None) not in LIGHT_BACKBONES else "float32"
+    return "bfloat16" if native and config.has_large_backbone else "float32"

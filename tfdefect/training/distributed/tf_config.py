@@ -1,4 +1,4 @@
-"""This process's place among several machines, as TF_CONFIG gives it. Nothing here imports TensorFlow."""
+"""This process's rank among several machines, as TF_CONFIG gives it. Nothing here imports TensorFlow."""
 
 import os
 from typing import Annotated, Literal, NamedTuple
@@ -14,13 +14,13 @@ Job = Literal["chief", "worker"]
 
 
 class Worker(NamedTuple):
-    worker: int = 0
-    workers: int = 1
+    rank: int = 0
+    world_size: int = 1
 
     @property
     def is_chief(self) -> bool:
         """Whether this is the one process that validates, and writes the run folder."""
-        return self.worker == 0
+        return self.rank == 0
 
 
 class _Task(BaseModel):

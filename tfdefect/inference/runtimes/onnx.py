@@ -1,4 +1,4 @@
-"""Writing ONNX, with the standard operators of opset 17."""
+"""ONNX Runtime. Files are written with the standard operators of opset 17."""
 
 import os
 from functools import partial
@@ -8,14 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from tfdefect.exporting.float_ends import Node, float_ends
-from tfdefect.exporting.source import Source
-from tfdefect.inference.formats import METADATA_KEY, ONNX, Precision
+from tfdefect.cpu import CORES
+from tfdefect.inference.runtimes.base import METADATA_KEY, Format, Graph, Precision, Runtime, RunNetwork, image_by_image
+from tfdefect.inference.runtimes.quantisation import Node, unquantised_nodes
+
 
 OPSET = 17
 
 
-def write_onnx(source: Source, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
+def read_onnx(file: Path) -> tuple[Runtime, str | None]:
+    onnxruntime = ONNX.require("onnxruntime")
+    onnxruntime.disable_telemetry_events()  # on Windows the environment variable is not enough
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = CORES
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads would starve photo decoding
+    options.add_session_config_entry("session.x64quantprecision", "1")  # 0.2.0's INT8 would overflow without VNNI
+    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
+    run = image_by_image(lambda: [lambda image: session.run(["boxes", "scores"], {"images": image})])
+    return Runtime(ONNX.title, run), text
+
+
+def write_onnx(source: Graph, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
     onnx, tf2onnx = ONNX.require("onnx"), ONNX.require("tf2onnx")
     os.environ["TF2ONNX_CATCH_ERRORS"] = "false"  # or it copies all the weights before each of its many passes
     model, _ = tf2onnx.convert.from_function(source.function, source.function.input_signature, opset=OPSET)
@@ -48,7 +62,7 @@ def _quantise(graph: Any, calibration: list[np.ndarray], file: Path) -> None:
         SimpleNamespace(get_next=partial(next, feeds, None)),
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
-        nodes_to_exclude=float_ends(nodes, "Conv"),
+        nodes_to_exclude=unquantised_nodes(nodes, "Conv"),
     )
     _make_weights_unsigned(file)
 
@@ -65,3 +79,6 @@ def _make_weights_unsigned(file: Path) -> None:
             shifted = onnx.numpy_helper.to_array(tensor).astype(np.int16) + 128
             tensor.CopyFrom(onnx.numpy_helper.from_array(shifted.astype(np.uint8), tensor.name))
     onnx.save(model, file, format="protobuf")
+
+
+ONNX = Format("onnx", "ONNX Runtime", ".onnx", ("onnxruntime", "onnx", "tf2onnx"), 3, read_onnx, write_onnx)

@@ -1,4 +1,4 @@
-"""Writing LiteRT (TensorFlow Lite), with built-in operators only."""
+"""LiteRT (TensorFlow Lite). Files are written with built-in operators only."""
 
 import zipfile
 from collections.abc import Iterator
@@ -6,16 +6,33 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from tfdefect.cpu import CORES
+from tfdefect.startup import muted
+from tfdefect.inference.runtimes.base import METADATA_KEY, Format, Graph, Precision, Runtime, RunNetwork, image_by_image
+from tfdefect.inference.runtimes.quantisation import Node, unquantised_nodes
 
-from tfdefect.exporting.float_ends import Node, float_ends
-from tfdefect.exporting.source import Source
-from tfdefect.inference.formats import LITERT, METADATA_KEY, Precision
 
 ABSENT = -1  # the tensor number of an optional input that is left out
 
 
-def write_litert(source: Source, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
+def read_litert(file: Path) -> tuple[Runtime, str | None]:
+    interpreter = LITERT.require("ai_edge_litert.interpreter").Interpreter(str(file), num_threads=CORES)
+    with muted():
+        interpreter.allocate_tensors()
+    runner = interpreter.get_signature_runner()
+
+    def run(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        outputs = runner(images=image)
+        return outputs["boxes"], outputs["scores"]
+
+    runtime = Runtime(LITERT.title, image_by_image(lambda: [run]))
+    if not zipfile.is_zipfile(file):
+        return runtime, None
+    with zipfile.ZipFile(file) as attachments:
+        return runtime, attachments.read(f"{METADATA_KEY}.json").decode()
+
+
+def write_litert(source: Graph, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
     file.write_bytes(
         _quantised(source, calibration) if precision == "int8" else _converter(source, precision).convert()
     )
@@ -24,8 +41,10 @@ def write_litert(source: Source, precision: Precision, calibration: list[np.ndar
         attachments.writestr(f"{METADATA_KEY}.json", source.metadata.model_dump_json())
 
 
-def _converter(source: Source, precision: Precision) -> Any:
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([source.function.get_concrete_function()], source.model)
+def _converter(source: Graph, precision: Precision) -> Any:
+    import tensorflow as tf
+
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([source.function.get_concrete_function()], source.module)
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
     if precision != "float32":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
@@ -34,11 +53,13 @@ def _converter(source: Source, precision: Precision) -> Any:
     return converter
 
 
-def _quantised(source: Source, calibration: list[np.ndarray]) -> bytes:
+def _quantised(source: Graph, calibration: list[np.ndarray]) -> bytes:
+    import tensorflow as tf
+
     converter = _converter(source, "int8")
     converter.representative_dataset = lambda: ([image[None]] for image in calibration)
     nodes = list(_nodes(_converter(source, "float32").convert()))
-    floating = float_ends(nodes, "CONV_2D") + _attention_gates(nodes)
+    floating = unquantised_nodes(nodes, "CONV_2D") + _attention_gates(nodes)
     # The debugger is the converter's only public way to keep chosen operations in floating point.
     debugger = tf.lite.experimental.QuantizationDebugger(
         converter=converter,
@@ -73,3 +94,6 @@ def _nodes(content: bytes) -> Iterator[Node]:
         name = graph.tensors[operation.outputs[0]].name.decode()
         kind = kinds[model.operatorCodes[operation.opcodeIndex].builtinCode]
         yield Node(name, operation.inputs, operation.outputs, kind)
+
+
+LITERT = Format("litert", "LiteRT", ".tflite", ("ai_edge_litert",), 2, read_litert, write_litert)

@@ -18,7 +18,7 @@ class Node(NamedTuple):
     kind: str
 
 
-def float_ends(nodes: Iterable[Node], convolution: str) -> list[str]:
+def unquantised_nodes(nodes: Iterable[Node], convolution: str) -> list[str]:
     """The names of the stem and the tail among `nodes`, which are in running order.
 
     The stem is the first convolutions: rounding there doubles the error in MobileNetV4's maps. A transformer is

@@ -1,0 +1,83 @@
+"""OpenVINO. The graph is stored as `.xml`, and its weights as `.bin` beside it."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from functools import cache, partial
+from tfdefect.threads import WORKERS
+from tfdefect.inference.runtimes.base import METADATA_KEY, Format, Graph, Precision, Runtime, RunNetwork, image_by_image
+from tfdefect.inference.runtimes.quantisation import Node, unquantised_nodes
+
+
+
+@cache
+def openvino_core() -> Any:
+    """The one Core, kept to the end. Unloading its CPU plug-in frees the signal stack, and then Ctrl-C crashes."""
+    core = OPENVINO.require("openvino").Core()
+    core.get_versions("CPU")  # loads the plug-in
+    return core
+
+
+def read_openvino(file: Path) -> tuple[Runtime, str | None]:
+    core = openvino_core()
+    model = core.read_model(file)
+
+    def networks(streams: int) -> list[RunNetwork]:
+        # Left to itself, it computes in 16 bits where the CPU can, which moves boxes by pixels.
+        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": streams})
+        return [partial(_infer, compiled.create_infer_request()) for _ in range(streams)]
+
+    alone = networks(1)  # now, so that a damaged file is refused on opening
+    in_stream = image_by_image(lambda: networks(WORKERS)) if WORKERS > 1 else None
+    text = model.get_rt_info(METADATA_KEY).astype(str) if model.has_rt_info(METADATA_KEY) else None
+    return Runtime(OPENVINO.title, image_by_image(lambda: alone), run_in_stream=in_stream), text
+
+
+def _infer(request: Any, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return request.infer(image).to_tuple()
+
+
+def write_openvino(source: Graph, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
+    openvino = OPENVINO.require("openvino")
+    model = openvino.convert_model(source.function.get_concrete_function())
+    for port, name in zip([*model.inputs, *model.outputs], ("images", "boxes", "scores"), strict=True):
+        port.get_tensor().set_names({name})
+    if precision == "int8":
+        model = _quantise(model, calibration)
+    model.set_rt_info(source.metadata.model_dump_json(), METADATA_KEY)
+    openvino.save_model(model, file, compress_to_fp16=precision == "float16")
+
+
+def _quantise(model: Any, calibration: list[np.ndarray]) -> Any:
+    openvino_core()  # before NNCF makes and drops Cores of its own
+    nncf = OPENVINO.require("nncf")
+    logging.getLogger("nncf").setLevel(logging.ERROR)
+    nodes = (
+        Node(
+            node.get_friendly_name(),
+            [port.get_node().get_friendly_name() for port in node.input_values()],
+            [node.get_friendly_name()],
+            node.get_type_name(),
+        )
+        for node in model.get_ordered_ops()
+    )
+    # The SSD's resizing multiplies from the left, and the CPU plug-in cannot load such a product once it is quantised.
+    resizers = [
+        node.get_friendly_name()
+        for node in model.get_ordered_ops()
+        if node.get_type_name() == "MatMul" and node.input_value(0).get_node().get_type_name() == "Constant"
+    ]
+    return nncf.quantize(
+        model,
+        nncf.Dataset([image[None] for image in calibration]),
+        preset=nncf.QuantizationPreset.MIXED,
+        subset_size=len(calibration),
+        # Weights take 7 bits. Without VNNI, x86 sums products of bytes in 16 bits, which 8 would overflow.
+        advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE),
+        ignored_scope=nncf.IgnoredScope(names=unquantised_nodes(nodes, "Convolution") + resizers, validate=False),
+    )
+
+
+OPENVINO = Format("openvino", "OpenVINO", ".xml", ("openvino",), 1, read_openvino, write_openvino, ".bin")
