@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from tests.support.label_files import picture, save
 from tfdefect.errors import UserError
 from tfdefect.limits import MAX_PHOTO_BYTES
-from tfdefect.media.photos import decode_photo, photo_size, read_photo
+from tfdefect.media.photos import decode_photo, read_header, read_photo
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
@@ -20,7 +20,7 @@ def test_every_exif_orientation_comes_out_as_pillow_shows_it(tmp_path, suffix, o
     with Image.open(io.BytesIO(path.read_bytes())) as image:
         shown = np.asarray(ImageOps.exif_transpose(image))
     np.testing.assert_allclose(read_photo(path).astype(int), shown, atol=1)
-    assert photo_size(path) == ((80, 100) if orientation > 4 else (100, 80))
+    assert read_header(path)[:2] == ((80, 100) if orientation > 4 else (100, 80))
 
 
 @pytest.mark.parametrize(
@@ -54,8 +54,8 @@ def test_an_mpo_gives_its_first_picture(tmp_path):
 
 def test_real_drone_photos(shared_data):
     path = min(path for path in (shared_data / "drone").iterdir() if path.suffix.lower() == ".jpg")
-    assert photo_size(path) == (4000, 2250)
-    assert read_photo(path, at_least=256).shape == (282, 500, 3)
+    assert read_header(path)[:2] == (4000, 2250)
+    assert read_photo(path, min_size=256).shape == (282, 500, 3)
 
 
 DAMAGE = {
@@ -95,7 +95,7 @@ def png_claiming(width, height):
 @pytest.mark.filterwarnings("error")
 def test_150_megapixels_are_within_the_limit(tmp_path):
     (tmp_path / "a.png").write_bytes(png_claiming(15_000, 10_000))
-    assert photo_size(tmp_path / "a.png") == (15_000, 10_000)
+    assert read_header(tmp_path / "a.png")[:2] == (15_000, 10_000)
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
@@ -105,7 +105,7 @@ def test_too_many_pixels_are_refused_from_the_header(side):
         decode_photo(png_claiming(side, side), "a.png")
 
 
-@pytest.mark.parametrize("function", [read_photo, photo_size])
+@pytest.mark.parametrize("function", [read_photo, read_header])
 def test_an_oversized_or_absent_file_is_named(tmp_path, function):
     with pytest.raises(UserError, match=r"a\.jpg: No such file"):
         function(tmp_path / "a.jpg")

@@ -31,7 +31,7 @@ ORIENTATION_STEPS = {
     8: (True, False, True),
 }
 
-_DEEP_SAMPLES = re.compile(r"I;16|;16[BLN]")  # Pillow's names for 16 bits a sample
+_16_BIT_MODES = re.compile(r"I;16|;16[BLN]")  # Pillow's names for 16 bits per sample
 
 # Pillow's own guard starts at 89 megapixels, below today's survey cameras.
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -46,30 +46,38 @@ class Header(NamedTuple):
     orientation: int
 
 
-def read_photo(path: str | Path, *, at_least: int | None = None) -> np.ndarray:
-    """Read a file as upright uint8 [H,W,3] RGB. See `decode_photo` for `at_least`."""
-    return decode_photo(read_bytes(Path(path), MAX_PHOTO_BYTES), str(path), at_least=at_least)
+def read_photo(path: str | Path, *, min_size: int = 0) -> np.ndarray:
+    """Read a JPEG, PNG, BMP, TIFF or WebP file, and apply its EXIF orientation.
 
+    Args:
+        path: The file. A damaged or oversized one raises a `UserError`.
+        min_size: If set, a JPEG may be decoded up to 8 times smaller, which is faster, with no side below this many px.
 
-def decode_photo(data: bytes, name: str, *, at_least: int | None = None) -> np.ndarray:
-    """Decode a file's content to upright uint8 [H,W,3] RGB; errors call it `name`.
+    Returns:
+        uint8 [H,W,3] RGB pixels.
 
-    With `at_least`, a JPEG may come back up to 8 times smaller, which is quicker, but with no side below that many
-    pixels.
+    Example:
+        >>> pixels = tfdefect.read_photo("flight/DJI_0001.JPG")
     """
-    with _opened(io.BytesIO(data), len(data), name) as image:
+    return decode_photo(read_bytes(Path(path), MAX_PHOTO_BYTES), str(path), min_size=min_size)
+
+
+def decode_photo(data: bytes, name: str, *, min_size: int = 0) -> np.ndarray:
+    """`read_photo` for a file's content. `name` identifies it in error messages."""
+    with _open_image(io.BytesIO(data), len(data), name) as image:
         orientation = _orientation(image)
-        deep = _DEEP_SAMPLES.search(str([image.mode, *getattr(image, "tile", ())[:1]]))  # colour shows in the tile
-        pixels = decode_jpeg(data, at_least or 0) if image.format in ("JPEG", "MPO") else _decode_other(image)
-    if deep and pixels.max() < 4096 >> 8:
+        # For colour, Pillow shows the bit depth only in the tile descriptor.
+        is_16_bit = _16_BIT_MODES.search(str([image.mode, *getattr(image, "tile", ())[:1]]))
+        pixels = decode_jpeg(data, min_size) if image.format in ("JPEG", "MPO") else _decode_with_pillow(image)
+    if is_16_bit and pixels.max() < 4096 >> 8:
         raise UserError(
             f"{name}: a 16-bit file with every value under 4096, which would look black; scale it to 8 or 16 bits"
         )
-    return orient(pixels, orientation)
+    return apply_orientation(pixels, orientation)
 
 
-def orient(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    """Pixels [H,W,3] flipped and turned as an EXIF orientation, 1 to 8, says."""
+def apply_orientation(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Pixels [H,W,3] flipped and rotated according to an EXIF orientation, 1 to 8."""
     transpose, mirror_x, mirror_y = ORIENTATION_STEPS[orientation]
     if transpose:
         pixels = cv2.transpose(pixels)
@@ -84,19 +92,15 @@ def read_header(path: Path) -> Header:
         size = path.stat().st_size
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from error
-    with _opened(path, size, str(path)) as image:
+    with _open_image(path, size, str(path)) as image:
         orientation = _orientation(image)
-        width, height = image.size[::-1] if ORIENTATION_STEPS[orientation][0] else image.size
+        transposed = ORIENTATION_STEPS[orientation][0]
+        width, height = image.size[::-1] if transposed else image.size
     return Header(width, height, orientation)
 
 
-def photo_size(path: str | Path) -> tuple[int, int]:
-    """(width, height) of the upright photo, from its header."""
-    return read_header(Path(path))[:2]
-
-
 @contextmanager
-def _opened(file: Path | io.BytesIO, size: int, name: str) -> Iterator[Image.Image]:
+def _open_image(file: Path | io.BytesIO, size: int, name: str) -> Iterator[Image.Image]:
     """Open a photo that is within the limits. Decoders' failures inside the block become a UserError."""
     check_size(name, size, MAX_PHOTO_BYTES)
     try:
@@ -116,7 +120,7 @@ def _opened(file: Path | io.BytesIO, size: int, name: str) -> Iterator[Image.Ima
 
 
 def _orientation(image: Image.Image) -> int:
-    # Not `getexif()`: it decodes a whole PNG, and obeys XMP, which viewers ignore. Pillow turns TIFFs upright itself.
+    # Not `getexif()`: it decodes a whole PNG, and obeys XMP, which viewers ignore. Pillow rotates TIFFs itself.
     if not (block := image.info.get("exif")):
         return 1
     exif = Image.Exif()
@@ -129,12 +133,12 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _is_raw(image: Image.Image) -> bool:
-    """A camera's raw file is a TIFF whose first picture is a small preview."""
+    """A camera's raw file is a TIFF whose first image is a small preview."""
     tags = getattr(image, "tag_v2", {})
     return ExifTags.Base.DNGVersion in tags or tags.get(ExifTags.Base.NewSubfileType) == 1
 
 
-def _decode_other(image: Image.Image) -> np.ndarray:
+def _decode_with_pillow(image: Image.Image) -> np.ndarray:
     if image.mode in ("I", "F"):
         raise ValueError("32-bit samples have no fixed white level; save it with 8 or 16 bits")
     if image.mode.startswith("I;16"):  # Pillow's conversion would clip these to white

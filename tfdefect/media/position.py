@@ -28,12 +28,12 @@ class Position(BaseModel, frozen=True):
 
 
 def read_position(path: Path) -> Position:
-    """Missing or damaged tags give None, never an error: the pixels may still be sound."""
+    """Missing or damaged tags give None, never an error: the pixels may still be intact."""
     try:
         with Image.open(path, formats=("JPEG", "PNG", "TIFF", "WEBP")) as image:
             # Pillow would decode a whole PNG in search of EXIF.
             exif = Image.Exif() if image.format == "PNG" and "exif" not in image.info else image.getexif()
-            gps, shot = exif.get_ifd(IFD.GPSInfo), exif.get_ifd(IFD.Exif)
+            gps, capture = exif.get_ifd(IFD.GPSInfo), exif.get_ifd(IFD.Exif)
             dji = {name.decode(): _number(value) for name, value in _DJI_NUMBER.findall(image.info.get("xmp", b""))}
     except (OSError, ValueError, TypeError, SyntaxError, struct.error, Image.DecompressionBombError):
         return Position()
@@ -42,22 +42,24 @@ def read_position(path: Path) -> Position:
         _degrees(gps.get(GPS.GPSLongitude), gps.get(GPS.GPSLongitudeRef), "E", "W"),
     )
     from_xmp = dji.get("GpsLatitude"), dji.get("GpsLongitude", dji.get("GpsLongtitude"))  # some models misspell it
-    latitude, longitude = next((fix for fix in (from_exif, from_xmp) if _is_fix(*fix)), (None, None))
+    latitude, longitude = next((fix for fix in (from_exif, from_xmp) if _is_gps_fix(*fix)), (None, None))
     altitude = _number(gps.get(GPS.GPSAltitude))
-    if altitude and gps.get(GPS.GPSAltitudeRef) in (1, b"\x01"):
+    if altitude is None:
+        altitude = dji.get("AbsoluteAltitude")
+    elif altitude and gps.get(GPS.GPSAltitudeRef) in (1, b"\x01"):  # below sea level
         altitude = -altitude
     return Position(
         latitude=latitude,
         longitude=longitude,
-        altitude=None if latitude is None else dji.get("AbsoluteAltitude") if altitude is None else altitude,
+        altitude=None if latitude is None else altitude,
         height_above_takeoff=dji.get("RelativeAltitude"),
         camera_yaw=dji.get("GimbalYawDegree"),
         camera_pitch=dji.get("GimbalPitchDegree"),
-        time=_time(shot.get(Base.DateTimeOriginal), shot.get(Base.OffsetTimeOriginal)),
+        time=_iso_time(capture.get(Base.DateTimeOriginal), capture.get(Base.OffsetTimeOriginal)),
     )
 
 
-def _is_fix(latitude: float | None, longitude: float | None) -> bool:
+def _is_gps_fix(latitude: float | None, longitude: float | None) -> bool:
     """Cameras without a fix write zeros."""
     if latitude is None or longitude is None:
         return False
@@ -78,9 +80,10 @@ def _number(value: Any) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _time(stated: Any, offset: Any) -> str | None:
+def _iso_time(timestamp: Any, offset: Any) -> str | None:
     zone = offset if re.fullmatch(r"[-+]\d\d:\d\d", str(offset)) else ""
+    pattern = "%Y:%m:%d %H:%M:%S%z" if zone else "%Y:%m:%d %H:%M:%S"
     try:
-        return datetime.strptime(str(stated).strip("\0 ") + zone, "%Y:%m:%d %H:%M:%S" + "%z" * bool(zone)).isoformat()
+        return datetime.strptime(str(timestamp).strip("\0 ") + zone, pattern).isoformat()
     except ValueError:
         return None

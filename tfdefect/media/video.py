@@ -12,10 +12,10 @@ import numpy as np
 
 from tfdefect.errors import UserError
 
-_COUNTED = frozenset({".mp4", ".m4v", ".mov", ".avi"})  # these state their number of frames; most others a duration
-_STREAMS = frozenset({".mts", ".m2ts", ".ts", ".mpg", ".mpeg"})  # these state neither
-VIDEO_SUFFIXES = _COUNTED | _STREAMS | {".mkv", ".webm", ".wmv"}
-_PACKETS = ((188, 0), (192, 4), (204, 0))  # of transport streams: bytes, and where the sync byte is
+_WITH_FRAME_COUNT = frozenset({".mp4", ".m4v", ".mov", ".avi"})  # most other containers store only a duration
+_WITHOUT_LENGTH = frozenset({".mts", ".m2ts", ".ts", ".mpg", ".mpeg"})  # these store neither
+VIDEO_SUFFIXES = _WITH_FRAME_COUNT | _WITHOUT_LENGTH | {".mkv", ".webm", ".wmv"}
+_PACKET_LAYOUTS = ((188, 0), (192, 4), (204, 0))  # MPEG transport streams: (bytes, offset of the sync byte)
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # damage is reported in photos.csv, not over the progress bar
 
@@ -31,26 +31,25 @@ def is_video(path: Path) -> bool:
 
 
 def states_length(path: Path) -> bool:
-    return path.suffix.lower() not in _STREAMS
+    return path.suffix.lower() not in _WITHOUT_LENGTH
 
 
 def read_frames(path: Path, every: int = 1, start: int = 0) -> Iterator[Frame]:
     """The frames from `start` whose number is a multiple of `every`; then a UserError if the video ended early."""
-    with _opened(path) as video:
-        stated = round(video.get(cv2.CAP_PROP_FRAME_COUNT))
-        slack = 0 if path.suffix.lower() in _COUNTED else video.get(cv2.CAP_PROP_FPS) / 4
+    with _open_video(path) as video:
+        expected = round(video.get(cv2.CAP_PROP_FRAME_COUNT))
+        tolerance = 0 if path.suffix.lower() in _WITH_FRAME_COUNT else video.get(cv2.CAP_PROP_FPS) / 4
         for number in count():  # seeking is not exact, so skipped frames are decoded too
             decoded = video.grab()
             if decoded and number >= start and number % every == 0:
                 decoded, pixels = video.retrieve()
                 if decoded:
-                    yield Frame(
-                        number, video.get(cv2.CAP_PROP_POS_MSEC) / 1000, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
-                    )
+                    seconds = video.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                    yield Frame(number, seconds, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
             if not decoded:
                 break
-    if number == 0 or number < stated - slack:
-        raise UserError(f"{path}: cut short or damaged: only {number} of its {max(stated, 0)} frames could be read")
+    if number == 0 or number < expected - tolerance:
+        raise UserError(f"{path}: cut short or damaged: only {number} of its {max(expected, 0)} frames could be read")
     if not states_length(path) and _ends_inside_packet(path):
         raise UserError(f"{path}: cut short: it ends inside a packet, after {number} frames")
 
@@ -58,20 +57,20 @@ def read_frames(path: Path, every: int = 1, start: int = 0) -> Iterator[Frame]:
 def _ends_inside_packet(path: Path) -> bool:
     with path.open("rb") as file:
         start, size = file.read(1024), file.seek(0, os.SEEK_END)
-    return any(size % length for length, sync in _PACKETS if start[sync::length].startswith(b"\x47" * 4))
+    return any(size % length for length, sync in _PACKET_LAYOUTS if start[sync::length].startswith(b"\x47" * 4))
 
 
 def frame_rate(path: Path) -> float:
-    with _opened(path) as video:
+    with _open_video(path) as video:
         return float(video.get(cv2.CAP_PROP_FPS))
 
 
-def write_frames(path: Path, frames: Iterable[np.ndarray], rate: float) -> None:
-    """Write uint8 RGB frames of one size as MPEG-4, `rate` a second."""
+def write_frames(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
+    """Write uint8 [H,W,3] RGB frames of one size as MPEG-4, at `fps` frames per second."""
     writer = None
     try:
         for pixels in frames:
-            writer = writer or cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, pixels.shape[1::-1])
+            writer = writer or cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), fps, pixels.shape[1::-1])
             if not writer.isOpened():
                 raise OSError("the MPEG-4 encoder did not start")
             writer.write(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
@@ -81,7 +80,7 @@ def write_frames(path: Path, frames: Iterable[np.ndarray], rate: float) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[cv2.VideoCapture]:
+def _open_video(path: Path) -> Iterator[cv2.VideoCapture]:
     try:
         file = path.open("rb")  # OpenCV cannot open every name that the file system allows
     except OSError as error:

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from tfdefect.datasets.leaks.fingerprints import Match, find_matches, fingerprint
-from tfdefect.media.photos import orient, read_photo
+from tfdefect.media.photos import apply_orientation, read_photo
 from tfdefect.records import Photo
 from tfdefect.threads import map_with_progress
 
@@ -106,7 +106,9 @@ def _is_copy(path: Path, other: Path, match: Match) -> bool:
     if not len(orientations):
         return False
     pixels, other_pixels = read_photo(path), read_photo(other)
-    return any(same_pixels(orient(pixels, orientation), other_pixels) for orientation in orientations.tolist())
+    return any(
+        same_pixels(apply_orientation(pixels, orientation), other_pixels) for orientation in orientations.tolist()
+    )
 
 
 def _exact_keys(photo: Photo) -> list[object]:

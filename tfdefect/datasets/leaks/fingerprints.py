@@ -44,7 +44,7 @@ def fingerprint(path: Path) -> Fingerprint:
 @lru_cache(maxsize=1 << 18)
 def _fingerprint(path: str, _size: int, _modified: int) -> Fingerprint:
     content = read_bytes(Path(path), MAX_PHOTO_BYTES)
-    grey = cv2.cvtColor(decode_photo(content, path, at_least=256), cv2.COLOR_RGB2GRAY)
+    grey = cv2.cvtColor(decode_photo(content, path, min_size=256), cv2.COLOR_RGB2GRAY)
     thumbnail = cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     return Fingerprint(hashlib.sha256(content).hexdigest()[:24], thumbnail.tobytes(), bool(grey.min() == grey.max()))
 
