@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 from PIL import Image
 
 from tfdefect.datasets.checks import read_whole
+from tfdefect.datasets.formats import WRITERS
 from tfdefect.datasets.frames import WrongSize
 from tfdefect.datasets.loading import DataPaths, index_dataset
 from tfdefect.datasets.problems import UNREADABLE_PHOTOS
-from tfdefect.datasets.writers import WRITERS
 from tfdefect.errors import UserError
 from tfdefect.media.photos import PHOTO_SUFFIXES, read_header, read_photo
 from tfdefect.records import Dataset, Photo

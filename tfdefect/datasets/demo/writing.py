@@ -6,7 +6,7 @@ import numpy as np
 import simplejpeg
 
 from tfdefect.datasets.demo.scene import CLASSES, draw_scene
-from tfdefect.datasets.writers import write_coco_labels
+from tfdefect.datasets.formats.coco import write_coco_labels
 from tfdefect.records import Photo
 
 

@@ -1,11 +1,14 @@
 """COCO JSON, in the official layout (`annotations/instances_val2017.json`) or beside its photos, as from Roboflow."""
 
+import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tfdefect.datasets.labels import StatedObject, StatedPhoto, StatedSet
 from tfdefect.datasets.listing import Listing, starts_with
 from tfdefect.datasets.parsing import read_json
+from tfdefect.records import Dataset, Photo
 
 # An object, so not a list of results, with one of COCO's own keys.
 _MARK = rb'(?s)\A[^\[{]*\{.*"(?:file_name|supercategory|category_id|iscrowd|segmentation)"\s*:'
@@ -83,3 +86,35 @@ def _object(annotation: dict[str, Any], names: dict[int, str], file: Path, entry
     ignore = crowd or bool(int(annotation.get("ignore") or 0))
     area = float(annotation.get("area") or 0) or None
     return StatedObject(names[category], (x, y, x + width, y + height), file, entry, ignore, crowd, area)
+
+
+def write(folder: Path, dataset: Dataset) -> dict[str, Path]:
+    for split, photos in dataset.splits.items():
+        (folder / split).mkdir(parents=True)
+        write_coco_labels(folder / f"{split}.json", photos, dataset.classes, dataset.category_ids_of(split))
+    return {split: folder / split for split in dataset.splits}
+
+
+def write_coco_labels(file: Path, photos: Sequence[Photo], class_names: Sequence[str], ids: Sequence[int]) -> None:
+    """Write one JSON file. `ids` holds each class's `category_id`."""
+    annotations: list[dict[str, Any]] = []
+    for photo in photos:
+        objects = photo.annotations
+        for index, (x0, y0, x1, y1) in enumerate(objects.boxes.tolist()):
+            crowd = objects.crowd is not None and objects.crowd[index]
+            annotation = {
+                "id": len(annotations) + 1,  # pycocotools takes id 0 for "unmatched"
+                "image_id": photo.id,
+                "category_id": ids[objects.labels[index]],
+                "bbox": [round(value, 4) for value in (x0, y0, x1 - x0, y1 - y0)],
+                "area": round((x1 - x0) * (y1 - y0) if objects.areas is None else float(objects.areas[index]), 4),
+                "iscrowd": int(crowd),
+            }
+            annotations.append(annotation | {"ignore": 1} if objects.ignore[index] and not crowd else annotation)
+    content = {
+        "info": {},
+        "images": [{"id": p.id, "file_name": p.name, "width": p.width, "height": p.height} for p in photos],
+        "categories": [{"id": number, "name": name} for number, name in zip(ids, class_names, strict=True)],
+        "annotations": annotations,
+    }
+    file.write_text(json.dumps(content), encoding="utf-8")

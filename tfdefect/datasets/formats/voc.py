@@ -1,13 +1,20 @@
 """Pascal VOC: an XML file a photo, beside it or in a folder of its own, with or without `ImageSets/Main`."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
+from lxml import etree
+from lxml.builder import E
 
 from tfdefect.datasets.labels import UNLISTED, StatedObject, StatedPhoto, StatedSet
 from tfdefect.datasets.listing import Listing, split_named, starts_with
 from tfdefect.datasets.parsing import Element, parse_flag, read_text, read_xml
+from tfdefect.errors import UserError
 from tfdefect.media.photos import PHOTO_SUFFIXES
+from tfdefect.records import Dataset, Photo
 
 SplitLists = dict[str, list[str]]  # a photo's name without its suffix -> its splits
 
@@ -80,3 +87,25 @@ def _read_image_sets(listing: Listing) -> dict[Path, SplitLists]:
             if split not in splits and not (splits and file.stem.lower() == "trainval"):
                 splits.append(split)
     return {base: lists for base, lists in image_sets.items() if lists}
+
+
+def write(folder: Path, dataset: Dataset) -> dict[str, Path]:
+    for split, photos in dataset.splits.items():
+        (folder / split).mkdir(parents=True)
+        for photo in photos:
+            content = etree.tostring(_to_xml(photo, dataset.classes), encoding="utf-8", pretty_print=True)
+            (folder / split / photo.name).with_suffix(".xml").write_bytes(content)
+    return {split: folder / split for split in dataset.splits}
+
+
+def _to_xml(photo: Photo, class_names: Sequence[str]) -> Element:
+    size = E.size(E.width(str(photo.width)), E.height(str(photo.height)), E.depth("3"))
+    root, objects = E.annotation(E.filename(photo.name), size), photo.annotations
+    for box, label, ignore in zip(objects.boxes, objects.labels, objects.ignore, strict=True):
+        values = (np.format_float_positional(value, trim="-") for value in box)
+        corners = map(E, ("xmin", "ymin", "xmax", "ymax"), values)
+        try:
+            root.append(E.object(E.name(class_names[label]), E.difficult(str(int(ignore))), E.bndbox(*corners)))
+        except ValueError as error:
+            raise UserError(f"the class name {class_names[label]!r} cannot be written as XML") from error
+    return root

@@ -7,10 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import yaml
+
 from tfdefect.datasets.labels import UNLISTED, Box, StatedObject, StatedPhoto, StatedSet, box_around
 from tfdefect.datasets.listing import Listing, shared_parts, split_named
 from tfdefect.datasets.parsing import read_text, read_yaml
 from tfdefect.errors import UserError
+from tfdefect.records import Dataset
 
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _LARGEST_FRACTION = 1.5  # a box may overshoot its photo a little; beyond this, the values are pixels
@@ -162,3 +166,19 @@ def _photos_at(listing: Listing, config_file: Path, base: str, entry: str) -> li
                 listing.report_missing(name, path)
             return [photo for photo in photos.values() if photo]
     return []
+
+
+def write(folder: Path, dataset: Dataset) -> dict[str, Path]:
+    folder.mkdir(parents=True)
+    for split, photos in dataset.splits.items():
+        for kind in ("images", "labels"):
+            (folder / split / kind).mkdir(parents=True)
+        for photo in photos:
+            boxes = photo.annotations.boxes / np.tile([photo.width, photo.height], 2)
+            centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+            rows = np.column_stack([photo.annotations.labels, centres, sizes])
+            np.savetxt((folder / split / "labels" / photo.name).with_suffix(".txt"), rows, "%d %.8f %.8f %.8f %.8f")
+    config: dict[str, object] = {split: f"{split}/images" for split in dataset.splits}
+    config["names"] = dict(enumerate(dataset.classes))
+    (folder / "data.yaml").write_text(yaml.safe_dump(config, allow_unicode=True, sort_keys=False), encoding="utf-8")
+    return {split: folder / split / "images" for split in dataset.splits}

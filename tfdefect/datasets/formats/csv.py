@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfdefect.datasets.formats.numerals import decimal_mark, parse_number
 from tfdefect.datasets.labels import StatedObject, StatedPhoto, StatedSet
 from tfdefect.datasets.listing import Listing, split_named, starts_with
 from tfdefect.datasets.parsing import parse_flag, read_text
@@ -31,9 +30,9 @@ _HEADINGS = {
     "crowd": ("iscrowd",),
 }
 _CORNERS, _EXTENT = ("xmin", "ymin", "xmax", "ymax"), ("xmin", "ymin", "box_width", "box_height")
-_MOST_TITLE_ROWS = 50
-
-Row = dict[str, str]
+_MAX_TITLE_ROWS = 50
+_AMBIGUOUS_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a little over one, or over a thousand
+_GROUPED_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}([ ,.'\u2019\u00a0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 
 
 def find(listing: Listing) -> list[Path]:
@@ -66,7 +65,7 @@ def _read_file(listing: Listing, file: Path) -> list[StatedPhoto]:
                 rows[line] = {name: cells[index] if index < len(cells) else "" for name, index in columns.items()}
 
     box_columns = _CORNERS if "xmax" in columns else _EXTENT
-    mark = decimal_mark((row[name] for row in rows.values() for name in box_columns), delimiter)
+    mark = _decimal_mark([row[name] for row in rows.values() for name in box_columns], delimiter)
     photos: dict[tuple[str, str], StatedPhoto | None] = {}
     file_split = listing.split_of_file(file)
     for line, row in rows.items():
@@ -77,7 +76,7 @@ def _read_file(listing: Listing, file: Path) -> list[StatedPhoto]:
             if (name, split) not in photos:
                 photos[name, split] = _photo(listing, file, line, row, split, mark)
             if (photo := photos[name, split]) and any(row[column] for column in (*box_columns, "class")):
-                x0, y0, x1, y1 = (parse_number(row[column], mark) for column in box_columns)
+                x0, y0, x1, y1 = (_parse_number(row[column], mark) for column in box_columns)
                 box = (x0, y0, x1, y1) if box_columns is _CORNERS else (x0, y0, x0 + x1, y0 + y1)
                 flags = {flag: parse_flag(row.get(flag, "")) for flag in ("difficult", "ignore", "crowd")}
                 photo.objects.append(StatedObject(row["class"], box, file, line, any(flags.values()), flags["crowd"]))
@@ -95,7 +94,9 @@ def _split(value: str) -> str:
     return split
 
 
-def _photo(listing: Listing, file: Path, line: int, row: Row, split: str, mark: str | None) -> StatedPhoto | None:
+def _photo(
+    listing: Listing, file: Path, line: int, row: dict[str, str], split: str, mark: str | None
+) -> StatedPhoto | None:
     # A split column says nothing of where the photo is kept.
     path = listing.find_photo(row["filename"], file, split) or listing.find_photo(
         row["filename"], file, listing.split_of_file(file)
@@ -103,15 +104,15 @@ def _photo(listing: Listing, file: Path, line: int, row: Row, split: str, mark: 
     if path is None:
         listing.report_missing(row["filename"], file, line)
         return None
-    width, height = (parse_number(row.get(side) or "0", mark) for side in ("width", "height"))
+    width, height = (_parse_number(row.get(side) or "0", mark) for side in ("width", "height"))
     return StatedPhoto(path, split, file, size=(width, height), called=row["filename"])
 
 
 def _find_header(file: Path, text: str) -> tuple[str, list[str], int]:
     """The delimiter, headings and line of the first row that names every column needed."""
-    start = "\n".join(text[: 1 << 16].splitlines()[:_MOST_TITLE_ROWS])
+    start = "\n".join(text[: 1 << 16].splitlines()[:_MAX_TITLE_ROWS])
     for delimiter in ",;\t|":
-        for line, cells in itertools.islice(_rows(file, start, delimiter), _MOST_TITLE_ROWS):
+        for line, cells in itertools.islice(_rows(file, start, delimiter), _MAX_TITLE_ROWS):
             columns = _columns(cells).keys()
             if columns >= {"filename", "class"} and (columns >= {*_CORNERS} or columns >= {*_EXTENT}):
                 return delimiter, cells, line
@@ -131,3 +132,31 @@ def _rows(file: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
             yield reader.line_num, [cell.strip() for cell in cells]
     except csv.Error as error:
         raise UserError(f"{file}:{reader.line_num}: {error}") from error
+
+
+def _decimal_mark(cells: list[str], delimiter: str) -> str | None:
+    """The decimal mark of a file's numbers, or None if it is ambiguous."""
+    marks = {
+        found[-1] for cell in cells if (found := re.findall("[.,]", cell)) and not _AMBIGUOUS_NUMBER.fullmatch(cell)
+    }
+    if not marks and delimiter == "," and not any("," in cell for cell in cells):
+        return "."
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _parse_number(cell: str, mark: str | None) -> float:
+    """Parse 1234.5, 1234,5, 1,234.5, 1.234,5 or 1 234,5. `mark` is the file's decimal mark."""
+    text = cell.replace("\u2212", "-")
+    if _AMBIGUOUS_NUMBER.fullmatch(text):
+        if mark is None:
+            raise ValueError(
+                f"{cell} could have a decimal mark or a thousands separator; "
+                "save the file without thousands separators, and with two or four decimals"
+            )
+        text = text.replace("." if mark == "," else ",", "")
+    elif grouped := _GROUPED_NUMBER.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"{cell!r} is not a number") from None
