@@ -1,50 +1,115 @@
-"""Turn stated objects into clean annotations, counting every repair."""
+"""Convert raw boxes to the upright photo's pixels, and validate them. Every repair is reported."""
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
-from tfdefect.datasets.labels import Box, StatedObject
-from tfdefect.datasets.problems import Problems, place
+from tfdefect.datasets.labels import Box, RawObject, RawPhoto
+from tfdefect.datasets.problems import Problems, location
+from tfdefect.media.photos import ORIENTATION_STEPS, Header
 from tfdefect.records import Annotations
 
-_UNNOTICED = 0.01  # pixels: what rounding to a few decimals moves an edge by
-_LEAST_INSIDE = 0.25  # of a box's area; with less, the label probably belongs to another photo or size
+WrongSize = Literal["keep", "scale"]
+_EDGE_TOLERANCE = 2  # pixels by which labelling tools overshoot an edge
+_EPSILON = 0.01  # pixels: what rounding to a few decimals moves an edge by
+_MIN_VISIBILITY = 0.25  # of a box's area; with less, the label probably belongs to another photo or size
+
+
+def to_upright_pixels(photo: RawPhoto, header: Header, wrong_size: WrongSize | None, problems: Problems) -> list[Box]:
+    """The boxes of `photo.objects` in upright pixels. Records an error if the label's stated size is ambiguous."""
+    boxes, stated, actual = [item.box for item in photo.objects], photo.size, header[:2]
+    if stated == actual or not min(stated) > 0 or not boxes:
+        return _rescale(boxes, (1, 1), actual) if photo.relative else boxes
+    if photo.relative:
+        boxes = _rescale(boxes, (1, 1), stated)
+
+    detail = f"{photo.label_file}: states {stated[0]:g}×{stated[1]:g}, but {photo.path.name} is {actual[0]}×{actual[1]}"
+    fits_stated, fits_actual = _all_inside(boxes, stated), _all_inside(boxes, actual)
+    transposed = stated == actual[::-1]
+    if transposed and ORIENTATION_STEPS[header.orientation][0] and (fits_stated or not fits_actual):
+        problems.warn("Labels drawn without the photo's EXIF rotation, turned upright", detail)
+        return [_rotate_upright(box, header) for box in boxes]
+
+    same_aspect = abs(stated[0] * actual[1] / (stated[1] * actual[0]) - 1) < 0.01
+    nearly_equal = max(abs(stated[0] - actual[0]), abs(stated[1] - actual[1])) <= _EDGE_TOLERANCE
+    if photo.relative and not transposed:
+        action: WrongSize | None = "scale"
+    elif wrong_size:
+        action = wrong_size
+    elif fits_actual:
+        action = None if fits_stated and (same_aspect or transposed) and not nearly_equal else "keep"
+    else:
+        action = "scale" if fits_stated and same_aspect else None
+
+    if action == "scale":
+        problems.warn("Labels drawn at another size, scaled to the photo", detail)
+        return _rescale(boxes, stated, actual)
+    if action == "keep":
+        problems.warn("Labels that state a wrong size, boxes kept as they are", detail)
+        return boxes
+    problems.error(
+        "Labels that state another size. Fix them with `tfdefect data convert --wrong-size keep` if the boxes are in "
+        "the photo's pixels, or `--wrong-size scale` if the photo was resized after labelling",
+        detail,
+    )
+    return _rescale(boxes, stated, actual)
+
+
+def _all_inside(boxes: list[Box], size: tuple[float, float]) -> bool:
+    max_x, max_y = size[0] + _EDGE_TOLERANCE, size[1] + _EDGE_TOLERANCE
+    return all(max(box[0::2]) <= max_x and max(box[1::2]) <= max_y for box in boxes)
+
+
+def _rescale(boxes: list[Box], source: tuple[float, float], target: tuple[float, float]) -> list[Box]:
+    scale_x, scale_y = target[0] / source[0], target[1] / source[1]
+    return [(x0 * scale_x, y0 * scale_y, x1 * scale_x, y1 * scale_y) for x0, y0, x1, y1 in boxes]
+
+
+def _rotate_upright(box: Box, header: Header) -> Box:
+    """From stored to upright pixels, for a photo whose EXIF orientation swaps its axes."""
+    _, mirror_x, mirror_y = ORIENTATION_STEPS[header.orientation]
+    y0, x0, y1, x1 = box
+    if mirror_x:
+        x0, x1 = header.width - x1, header.width - x0
+    if mirror_y:
+        y0, y1 = header.height - y1, header.height - y0
+    return x0, y0, x1, y1
 
 
 def clean_annotations(
-    objects: Sequence[tuple[StatedObject, Box]], size: tuple[int, int], labels: Mapping[str, int], problems: Problems
+    objects: Sequence[tuple[RawObject, Box]], size: tuple[int, int], label_of: Mapping[str, int], problems: Problems
 ) -> Annotations:
     """Annotations from objects, each with its box in the upright pixels of a photo of `size` (width, height)."""
-    kept: dict[tuple[str, Box, bool], StatedObject] = {}
-    for item, stated_box in objects:
-        if box := _repaired(item, stated_box, size, problems):
-            if (item.name, box, item.ignore) in kept:
+    kept: dict[tuple[str, Box, bool], RawObject] = {}
+    for item, raw_box in objects:
+        if box := _repair_box(item, raw_box, size, problems):
+            if (item.class_name, box, item.ignore) in kept:
                 problems.warn("Boxes given twice, kept once", _describe(item, box))
-            kept[item.name, box, item.ignore] = item
+            kept[item.class_name, box, item.ignore] = item
     items, boxes = list(kept.values()), [box for _, box, _ in kept]
     areas = None
     if any(item.area for item in items):
         areas = np.array([item.area or _area(box) for item, box in zip(items, boxes, strict=True)], np.float32)
     return Annotations(
         boxes=np.array(boxes, np.float32).reshape(-1, 4),
-        labels=np.array([labels[item.name] for item in items], np.int32),
+        labels=np.array([label_of[item.class_name] for item in items], np.int32),
         ignore=np.array([item.ignore for item in items], bool),
         areas=areas,
         crowd=np.array([item.crowd for item in items]) if any(item.crowd for item in items) else None,
     )
 
 
-def _repaired(item: StatedObject, box: Box, size: tuple[int, int], problems: Problems) -> Box | None:
-    if not item.name or not math.isfinite(sum(box)):
+def _repair_box(item: RawObject, box: Box, size: tuple[int, int], problems: Problems) -> Box | None:
+    if not item.class_name or not math.isfinite(sum(box)):
         problems.error("Boxes without a class or without finite corners", _describe(item, box))
         return None
     x0, y0, x1, y1 = box
     if x0 > x1 or y0 > y1:
         problems.warn("Boxes with swapped corners, put in order", _describe(item, box))
         x0, y0, x1, y1 = box = min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
-    if x1 - x0 < _UNNOTICED or y1 - y0 < _UNNOTICED:
+    if x1 - x0 < _EPSILON or y1 - y0 < _EPSILON:
         problems.warn("Boxes without width or height, left out", _describe(item, box))
         return None
     width, height = size
@@ -53,10 +118,10 @@ def _repaired(item: StatedObject, box: Box, size: tuple[int, int], problems: Pro
         return box
     clipped = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
     detail = f"{_describe(item, box)} in a {width}×{height} photo"
-    if _area(clipped) < _LEAST_INSIDE * _area(box):
+    if _area(clipped) < _MIN_VISIBILITY * _area(box):
         problems.error("Boxes mostly outside their photo", detail)
         return None
-    if overshoot > _UNNOTICED:
+    if overshoot > _EPSILON:
         problems.warn("Boxes partly outside their photo, clipped", detail)
     return clipped
 
@@ -65,5 +130,5 @@ def _area(box: Box) -> float:
     return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
 
 
-def _describe(item: StatedObject, box: Box) -> str:
-    return f"{place(item.file, item.line)}: {item.name!r} at [{', '.join(f'{value:g}' for value in box)}]"
+def _describe(item: RawObject, box: Box) -> str:
+    return f"{location(item.file, item.line)}: {item.class_name!r} at [{', '.join(f'{value:g}' for value in box)}]"

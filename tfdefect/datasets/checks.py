@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tfdefect.datasets.frames import WrongSize
+from tfdefect.datasets.boxes import WrongSize
 from tfdefect.datasets.leaks.copies import Overlap, find_overlaps
 from tfdefect.datasets.leaks.fingerprints import fingerprint
 from tfdefect.datasets.loading import DataPaths, index_dataset
@@ -15,7 +15,7 @@ from tfdefect.records import Dataset, Photo
 from tfdefect.threads import map_with_progress
 
 
-def read_whole(
+def verify_dataset(
     paths: DataPaths, format: str | None = None, wrong_size: WrongSize | None = None
 ) -> tuple[Dataset, Problems]:
     """Index a data set and decode every photo once. The result holds the photos that are whole."""
@@ -40,12 +40,12 @@ def read_whole(
 
 def check_dataset(paths: DataPaths, format: str | None = None) -> tuple[Dataset, Problems]:
     """A data set with the splits that it came with, and all its problems."""
-    dataset, problems = read_whole(paths, format)
+    dataset, problems = verify_dataset(paths, format)
     splits = dataset.splits
     find_leaks(
         splits.get("train", ()) + splits.get("all", ()), splits.get("val", ()) + splits.get("test", ()), problems
     )
-    check_held_out(dataset, problems)
+    check_test_split(dataset, problems)
     check_classes(dataset, problems)
     return dataset, problems
 
@@ -68,7 +68,7 @@ def find_leaks(training: Sequence[Photo], held_out: Sequence[Photo], problems: P
     return leaks
 
 
-def check_held_out(dataset: Dataset, problems: Problems) -> None:
+def check_test_split(dataset: Dataset, problems: Problems) -> None:
     """Validation chooses weights and thresholds, so a test photo that is in it too is not quite unseen."""
     if "val" in dataset.splits and "test" in dataset.splits:
         for photo, other, is_copy in find_overlaps(dataset.splits["test"], dataset.splits["val"]):

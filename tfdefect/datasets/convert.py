@@ -10,9 +10,9 @@ from pathlib import Path, PurePosixPath
 
 from PIL import Image
 
-from tfdefect.datasets.checks import read_whole
+from tfdefect.datasets.boxes import WrongSize
+from tfdefect.datasets.checks import verify_dataset
 from tfdefect.datasets.formats import WRITERS
-from tfdefect.datasets.frames import WrongSize
 from tfdefect.datasets.loading import DataPaths, index_dataset
 from tfdefect.datasets.problems import UNREADABLE_PHOTOS
 from tfdefect.errors import UserError
@@ -27,7 +27,7 @@ def convert_dataset(
     """Write the data set to the new or empty folder `out`, whole or not at all, and return what was written."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} already exists; give a new or empty folder")
-    dataset, problems = read_whole(paths, format, wrong_size)
+    dataset, problems = verify_dataset(paths, format, wrong_size)
     with_photos = bool(dataset.splits)
     damaged = any(problem.kind == UNREADABLE_PHOTOS for problem in problems)
     if not with_photos and not damaged:  # many tools export labels alone

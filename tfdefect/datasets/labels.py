@@ -1,4 +1,4 @@
-"""Labels as a file states them, before they are checked against the photos. Every reader returns these."""
+"""What every reader returns: labels as written in the files, not yet validated against the photos."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-Box = tuple[float, float, float, float]
-UNLISTED = ""  # the split of a labelled photo that the data set's split lists leave out
+Box = tuple[float, float, float, float]  # xyxy
+NO_SPLIT = ""  # the split of a labelled photo that the data set's split lists leave out
 
 
-class StatedObject(NamedTuple):
-    name: str
-    box: Box  # xyxy
+class RawObject(NamedTuple):
+    class_name: str
+    box: Box
     file: Path
     line: int | str | None = None
     ignore: bool = False
@@ -21,46 +21,46 @@ class StatedObject(NamedTuple):
 
 
 @dataclass(slots=True)
-class StatedPhoto:
+class RawPhoto:
     path: Path
     split: str
     label_file: Path
-    objects: list[StatedObject] = field(default_factory=list)
+    objects: list[RawObject] = field(default_factory=list)
     size: tuple[float, float] = (0, 0)  # (width, height); 0 where the label gives none
     relative: bool = False  # boxes are fractions of the size, not pixels
     id: int | str | None = None
-    called: str = ""  # the path by which the label refers to the photo
+    reference: str = ""  # the path by which the label refers to the photo
     name: str | None = None  # for a photo that was stored inside its label file
-    incomplete: bool = False  # a shape gave no box, so a photo with no other is not background
+    incomplete: bool = False  # a shape was skipped, so the photo is not background even if it has no box
 
 
 @dataclass
-class StatedSet:
-    photos: list[StatedPhoto] = field(default_factory=list)
-    classes: list[str] = field(default_factory=list)  # in declared order; other names follow alphabetically
+class RawLabels:
+    photos: list[RawPhoto] = field(default_factory=list)
+    class_names: list[str] = field(default_factory=list)  # in declared order; undeclared ones are added later
     category_ids: dict[str, dict[str, int]] = field(default_factory=dict)  # split -> class name -> id
 
-    def declare(self, split: str, names: dict[int, str]) -> None:
+    def add_categories(self, split: str, names: dict[int, str]) -> None:
         """Add the classes that one split's label file lists, by their ids."""
-        self.classes += names.values()
+        self.class_names += names.values()
         self.category_ids.setdefault(split, {name: number for number, name in names.items()})
 
 
-def box_around(points: Iterable[Sequence[float]]) -> Box:
-    """The smallest box that holds some (x, y) points."""
+def polygon_box(points: Iterable[Sequence[float]]) -> Box:
+    """The bounding box of (x, y) points."""
     xs, ys = zip(*points, strict=True)
     return min(xs), min(ys), max(xs), max(ys)
 
 
-def box_around_line(points: Iterable[Sequence[float]]) -> Box | None:
-    """The same for a line in pixels; None if it is level or upright, and so spans no area."""
-    x0, y0, x1, y1 = box = box_around(points)
+def line_box(points: Iterable[Sequence[float]]) -> Box | None:
+    """The bounding box of a polyline in pixels, or None if it is horizontal or vertical and so has no area."""
+    x0, y0, x1, y1 = box = polygon_box(points)
     return box if min(x1 - x0, y1 - y0) >= 1 else None
 
 
-def box_around_turned(centre: Sequence[float], radii: Sequence[float], degrees: float, *, ellipse: bool = False) -> Box:
-    """The smallest box that holds a rectangle or an ellipse with these half-sides, turned about its centre."""
+def rotated_box(centre: Sequence[float], radii: Sequence[float], degrees: float, *, ellipse: bool = False) -> Box:
+    """The bounding box of a rectangle or an ellipse with half-sides `radii`, rotated about its centre."""
     cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
     parts = (radii[0] * cos, radii[1] * sin), (radii[0] * sin, radii[1] * cos)
-    across, down = (math.hypot(*part) if ellipse else sum(part) for part in parts)
-    return centre[0] - across, centre[1] - down, centre[0] + across, centre[1] + down
+    dx, dy = (math.hypot(*part) if ellipse else sum(part) for part in parts)
+    return centre[0] - dx, centre[1] - dy, centre[0] + dx, centre[1] + dy

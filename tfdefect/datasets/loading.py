@@ -9,12 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tfdefect.datasets.boxes import clean_annotations
+from tfdefect.datasets.boxes import WrongSize, clean_annotations, to_upright_pixels
 from tfdefect.datasets.download import download_cplid
 from tfdefect.datasets.formats import READERS
-from tfdefect.datasets.frames import WrongSize, upright_boxes
-from tfdefect.datasets.labels import UNLISTED, StatedPhoto, StatedSet
-from tfdefect.datasets.listing import Listing, split_named, splits_of_paths
+from tfdefect.datasets.labels import NO_SPLIT, Box, RawLabels, RawObject, RawPhoto
+from tfdefect.datasets.listing import Listing, infer_source_splits, split_named
 from tfdefect.datasets.problems import UNREADABLE_PHOTOS, Problems
 from tfdefect.errors import UserError
 from tfdefect.media.photos import Header, read_header
@@ -24,14 +23,25 @@ DataPaths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _SPLIT_ORDER = ("train", "val", "test", "all")
 
 
-class _Source(NamedTuple):
+class _DataSource(NamedTuple):
     name: str
     listing: Listing
-    stated: StatedSet
+    raw: RawLabels
 
 
 def load_dataset(paths: DataPaths, format: str | None = None) -> Dataset:
-    """Read one data set, or merge several. Errors in the labels raise a UserError; warnings are logged."""
+    """Read a data set in any supported label format, or merge several by class name. No pixels are decoded.
+
+    Args:
+        paths: A folder or label file, or several. Errors in the labels raise a `UserError`; warnings are logged.
+        format: The label format, such as `"coco"`. Needed only where the files match two formats.
+
+    Returns:
+        A `Dataset`: `classes` holds the class names, and `splits` each split's photos with their annotations.
+
+    Example:
+        >>> boxes = tfdefect.load_dataset("towers").splits["train"][0].annotations.boxes  # [N,4] xyxy in pixels
+    """
     dataset, problems = index_dataset(paths, format)
     problems.raise_or_log()
     return dataset
@@ -40,9 +50,9 @@ def load_dataset(paths: DataPaths, format: str | None = None) -> Dataset:
 def index_dataset(
     paths: DataPaths, format: str | None = None, wrong_size: WrongSize | None = None, *, labels_only: bool = False
 ) -> tuple[Dataset, Problems]:
-    """What could be read, and every problem met. Only the photos' headers are opened.
+    """What could be read, and every problem found. Only the photos' headers are opened.
 
-    With `labels_only` the photos need not exist, and are taken to have the sizes that their labels state.
+    With `labels_only` the photos need not exist, and are assumed to have the sizes that their labels state.
     """
     problems = Problems()
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
@@ -53,31 +63,26 @@ def index_dataset(
         _read_source(Listing(path, problems, labels_only=labels_only), name, format)
         for path, name in zip(located, _source_names(located), strict=True)
     ]
-    declared = [name for source in sources for name in source.stated.classes]
-    used = {item.name for source in sources for photo in source.stated.photos for item in photo.objects}
-    labels = {name: label for label, name in enumerate(dict.fromkeys(filter(None, declared + sorted(used))))}
+    declared = [name for source in sources for name in source.raw.class_names]
+    used = {item.class_name for source in sources for photo in source.raw.photos for item in photo.objects}
+    label_of = {name: label for label, name in enumerate(dict.fromkeys(filter(None, declared + sorted(used))))}
 
     splits = defaultdict(list)
     # With `--data set/train --data set/val`, each path is a split.
-    wholes = splits_of_paths([source.listing.root.name for source in sources]) if len(sources) > 1 else ["all"]
-    for source, whole in zip(sources, wholes, strict=True):
-        for split, photo in _checked_photos(source, labels, wrong_size):
-            splits[whole if split == "all" else split].append(photo)
+    defaults = infer_source_splits([source.listing.root.name for source in sources]) if len(sources) > 1 else ["all"]
+    for source, default in zip(sources, defaults, strict=True):
+        for split, photo in _validated_photos(source, label_of, wrong_size):
+            splits[default if split == "all" else split].append(photo)
     if not splits and not problems.has_errors:
         cause = problems[0].detail if problems else sources[0].listing.root
-        problems.error(
-            "No labelled photo was found; photos belong in the same folder as their labels, or below it", str(cause)
-        )
+        kind = "No labelled photo was found; photos belong in the same folder as their labels, or below it"
+        problems.error(kind, str(cause))
 
-    stated_ids = sources[0].stated.category_ids if len(sources) == 1 else {}
-    ids: dict[str, tuple[int, ...]] = {
-        split: _category_ids(labels, stated_ids[split])
-        for split in ("val", "test", "all", "train")
-        if split in stated_ids
-    }
+    raw_ids = sources[0].raw.category_ids if len(sources) == 1 else {}
+    ids = {key: _category_ids(label_of, raw_ids[key]) for key in ("val", "test", "all", "train") if key in raw_ids}
     return Dataset(
-        classes=tuple(labels),
-        category_ids=next(iter(ids.values()), _category_ids(labels, {})),
+        classes=tuple(label_of),
+        category_ids=next(iter(ids.values()), _category_ids(label_of, {})),
         splits={split: with_unique_ids(splits[split]) for split in _SPLIT_ORDER if split in splits},
         split_category_ids=ids,
     ), problems
@@ -85,8 +90,8 @@ def index_dataset(
 
 def select_split(dataset: Dataset, name: str | None = None) -> tuple[str, tuple[Photo, ...]]:
     """A split and its name: the one asked for, else `val`, else `test`, else the only one."""
-    usual = ["val", "test", *(dataset.splits if len(dataset.splits) == 1 else ())]
-    wanted = usual if name is None else [name, *{split_named(name)} - {"all"}]
+    defaults = ["val", "test", *(dataset.splits if len(dataset.splits) == 1 else ())]
+    wanted = defaults if name is None else [name, *{split_named(name)} - {"all"}]
     for split in wanted:
         if split in dataset.splits:
             return split, dataset.splits[split]
@@ -108,15 +113,15 @@ def _locate(path: str | os.PathLike[str]) -> Path:
 
 
 def _source_names(paths: Sequence[Path]) -> list[str]:
-    """The shortest endings of the paths that tell them apart."""
+    """The shortest suffixes of the paths that are all distinct."""
     parts = [path.resolve().parts for path in paths]
     if len(set(parts)) < len(parts):
         raise UserError(f"a data set is given twice: {', '.join(map(str, paths))}")
-    endings = (["/".join(whole[-length:]) for whole in parts] for length in itertools.count(1))
-    return next(names for names in endings if len(set(names)) == len(names))
+    suffixes = (["/".join(path[-length:]) for path in parts] for length in itertools.count(1))
+    return next(names for names in suffixes if len(set(names)) == len(names))
 
 
-def _read_source(listing: Listing, name: str, format: str | None) -> _Source:
+def _read_source(listing: Listing, name: str, format: str | None) -> _DataSource:
     if format is not None and format not in READERS:
         raise UserError(f"unknown label format {format!r}; choose from: {', '.join(READERS)}")
     path = listing.file or listing.root
@@ -124,100 +129,90 @@ def _read_source(listing: Listing, name: str, format: str | None) -> _Source:
     if not found:
         raise UserError(f"{path}: found no labels in {format or 'any of these formats: ' + ', '.join(READERS)}")
     if len(found) > 1:
-        fits = " and ".join(f"{kind} ({listing.name_of(files[0])})" for kind, files in found.items())
+        matches = " and ".join(f"{kind} ({listing.name_of(files[0])})" for kind, files in found.items())
         raise UserError(
-            f"{path} holds labels as {fits}; "
+            f"{path} holds labels as {matches}; "
             "choose with --format (in training: --set data.format=NAME), or give the label file's own path"
         )
     ((kind, files),) = found.items()
-    stated = READERS[kind].read(listing, files)
-    stated.photos = _without_strays(listing, stated.photos)
-    _report_unlabelled(listing, stated)
-    return _Source(name, listing, stated)
+    raw = READERS[kind].read(listing, files)
+    raw.photos = _drop_wrong_folder_matches(listing, raw.photos)
 
-
-def _without_strays(listing: Listing, claims: list[StatedPhoto]) -> list[StatedPhoto]:
-    """Labels of one folder show where its photos are. One that found its photo further off found only a namesake."""
-
-    def folders(claim: StatedPhoto) -> tuple[tuple[str, str], str]:
-        called = claim.called.replace("\\", "/").rpartition("/")[0]
-        return (str(claim.label_file).rpartition(os.sep)[0], called), str(claim.path).rpartition(os.sep)[0] + os.sep
-
-    fits: dict[tuple[str, str], dict[str, tuple[int, int]]] = defaultdict(dict)
-    for claim in claims:
-        origin, folder = folders(claim)
-        if origin[1] and claim.name is None and folder not in fits[origin]:
-            fits[origin][folder] = listing.closeness(claim.path, claim.label_file, claim.called)[1:]
-    strays = set()
-    for origin, found in fits.items():
-        best = max(found.values())
-        homes = tuple(folder for folder, fit in found.items() if fit == best)
-        strays |= {(origin, folder) for folder, fit in found.items() if fit < best and not folder.startswith(homes)}
-    kept = []
-    for claim in claims:
-        if strays and folders(claim) in strays:
-            listing.report_missing(claim.called, claim.label_file)
-        else:
-            kept.append(claim)
-    return kept
-
-
-def _report_unlabelled(listing: Listing, stated: StatedSet) -> None:
-    labelled = {str(photo.path) for photo in stated.photos}
-    # One label file speaks only for the folders that its photos are in.
-    folders = {photo.path.parent for photo in stated.photos} if listing.file else None
+    labelled = {str(photo.path) for photo in raw.photos}
+    # A single label file covers only the folders that its photos are in.
+    folders = {photo.path.parent for photo in raw.photos} if listing.file else None
     for path in listing.photos:
         if str(path) not in labelled and (folders is None or path.parent in folders):
             listing.report_unlabelled(path)
+    return _DataSource(name, listing, raw)
 
 
-def _checked_photos(
-    source: _Source, labels: Mapping[str, int], wrong_size: WrongSize | None
+def _drop_wrong_folder_matches(listing: Listing, entries: list[RawPhoto]) -> list[RawPhoto]:
+    """Drop labels whose photo is further away than those of their neighbours: it only has the same name."""
+
+    def folders(entry: RawPhoto) -> tuple[tuple[str, str], str]:
+        """((the label's folder, the folder that it refers to), the folder where the photo was found)."""
+        named = entry.reference.replace("\\", "/").rpartition("/")[0]
+        return (str(entry.label_file).rpartition(os.sep)[0], named), str(entry.path).rpartition(os.sep)[0] + os.sep
+
+    scores: dict[tuple[str, str], dict[str, tuple[int, int]]] = defaultdict(dict)
+    for entry in entries:
+        origin, folder = folders(entry)
+        if origin[1] and entry.name is None and folder not in scores[origin]:
+            scores[origin][folder] = listing.match_score(entry.path, entry.label_file, entry.reference)[1:]
+    wrong = set()
+    for origin, found in scores.items():
+        best = max(found.values())
+        best_folders = tuple(folder for folder, score in found.items() if score == best)
+        wrong |= {(origin, folder) for folder in found if not folder.startswith(best_folders)}
+    return _keep_matched(listing, entries, [not wrong or folders(entry) not in wrong for entry in entries])
+
+
+def _keep_matched(listing: Listing, entries: list[RawPhoto], matched: list[bool]) -> list[RawPhoto]:
+    """The entries that are `matched`. The others are reported as labels without a photo."""
+    for entry, is_matched in zip(entries, matched, strict=True):
+        if not is_matched:
+            listing.report_missing(entry.reference, entry.label_file)
+    return list(itertools.compress(entries, matched))
+
+
+def _validated_photos(
+    source: _DataSource, label_of: Mapping[str, int], wrong_size: WrongSize | None
 ) -> Iterator[tuple[str, Photo]]:
     """(split, photo) in order of name. A photo that several files label gets the objects of them all."""
-    problems = source.listing.problems
-    entries: dict[tuple[str, str, str], list[StatedPhoto]] = defaultdict(list)
-    for entry in source.stated.photos:
-        entries[entry.name or source.listing.name_of(entry.path), entry.split, str(entry.path)].append(entry)
-    for (name, split, _), claims in sorted(entries.items()):
-        same_photo = _closest_claims(source.listing, claims)
-        first = same_photo[0]
-        if any(entry.incomplete for entry in same_photo) and not any(entry.objects for entry in same_photo):
+    listing, problems = source.listing, source.listing.problems
+    by_photo: dict[tuple[str, str, str], list[RawPhoto]] = defaultdict(list)
+    for entry in source.raw.photos:
+        by_photo[entry.name or listing.name_of(entry.path), entry.split, str(entry.path)].append(entry)
+    for (name, split, _), entries in sorted(by_photo.items()):
+        if len(entries) > 1:  # a label whose own photo is missing may have matched this one by name
+            scores = [listing.match_score(entry.path, entry.label_file, entry.reference) for entry in entries]
+            entries = _keep_matched(listing, entries, [score == max(scores) for score in scores])
+        first = entries[0]
+        if any(entry.incomplete for entry in entries) and not any(entry.objects for entry in entries):
             continue
-        if split == UNLISTED:
+        if split == NO_SPLIT:
             problems.warn("Labelled photos that are in no split's list, left out", str(first.path))
             continue
         try:
-            header = _stated_header(first) if source.listing.labels_only else read_header(first.path)
+            header = _header_from_label(first) if listing.labels_only else read_header(first.path)
         except UserError as error:
             problems.error(UNREADABLE_PHOTOS, f"{error} ({name} in {first.label_file})" if first.name else str(error))
             continue
-        objects = [
-            pair
-            for entry in same_photo
-            for pair in zip(entry.objects, upright_boxes(entry, header, wrong_size, problems), strict=True)
-        ]
-        annotations = clean_annotations(objects, header[:2], labels, problems)
+        objects: list[tuple[RawObject, Box]] = []
+        for entry in entries:
+            objects += zip(entry.objects, to_upright_pixels(entry, header, wrong_size, problems), strict=True)
+        annotations = clean_annotations(objects, header[:2], label_of, problems)
         photo_id = "" if first.id is None else first.id
         yield split, Photo(first.path, header.width, header.height, annotations, photo_id, source.name, name)
 
 
-def _stated_header(photo: StatedPhoto) -> Header:
+def _header_from_label(photo: RawPhoto) -> Header:
     if not all(1 <= side < math.inf for side in photo.size):
         raise UserError(f"{photo.label_file}: {photo.path.name} is missing, and its label states no size")
     return Header(round(photo.size[0]), round(photo.size[1]), orientation=1)
 
 
-def _closest_claims(listing: Listing, claims: list[StatedPhoto]) -> list[StatedPhoto]:
-    """A label whose own photo is gone may have found a namesake elsewhere; its boxes must not land on that one."""
-    if len(claims) == 1:
-        return claims
-    closeness = [listing.closeness(claim.path, claim.label_file, claim.called) for claim in claims]
-    for claim in itertools.compress(claims, (own < max(closeness) for own in closeness)):
-        listing.report_missing(claim.called, claim.label_file)
-    return list(itertools.compress(claims, (own == max(closeness) for own in closeness)))
-
-
-def _category_ids(classes: Iterable[str], stated: Mapping[str, int]) -> tuple[int, ...]:
-    spare = itertools.count(max(stated.values(), default=0) + 1)
-    return tuple(stated[name] if name in stated else next(spare) for name in classes)
+def _category_ids(class_names: Iterable[str], known: Mapping[str, int]) -> tuple[int, ...]:
+    unused = itertools.count(max(known.values(), default=0) + 1)
+    return tuple(known[name] if name in known else next(unused) for name in class_names)

@@ -35,7 +35,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_yaml(path: Path) -> Any:
-    """Every scalar stays text, so a class called `no` or `007` keeps its name."""
+    """Every scalar stays text, so a class named `no` or `007` keeps its name."""
     try:
         return yaml.load(read_text(path, MAX_YAML_BYTES), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:

@@ -4,11 +4,11 @@ import itertools
 import logging
 from dataclasses import replace
 
-from tfdefect.datasets.checks import check_classes, check_held_out, find_leaks, read_whole
+from tfdefect.datasets.checks import check_classes, check_test_split, find_leaks, verify_dataset
 from tfdefect.datasets.leaks.manifest import describe_splits, trained_on
 from tfdefect.datasets.loading import DataPaths, with_unique_ids
 from tfdefect.datasets.problems import Problems
-from tfdefect.datasets.splits import assign_beside, assign_parts, group_keys
+from tfdefect.datasets.splits import assign_parts, extend_split, group_keys
 from tfdefect.datasets.statistics import target_labels
 from tfdefect.errors import UserError
 from tfdefect.records import Dataset, Photo
@@ -39,7 +39,7 @@ def prepare_for_training(
         raise UserError(
             "val_fraction lies between 0 and 1, folds is 0 or at least 2, and fold runs from 0 to folds - 1"
         )
-    dataset, problems = read_whole(paths, format)
+    dataset, problems = verify_dataset(paths, format)
     problems.raise_errors()
     train, pool, val, test = _roles(dataset.splits, pool_all=bool(folds))
 
@@ -50,7 +50,7 @@ def prepare_for_training(
     if pool:
         shares = [1 / folds] * folds if folds else [1 - val_fraction, val_fraction]
         if val:
-            held = assign_beside(pool, (train, val), shares, seed, group_by) == 1
+            held = extend_split(pool, (train, val), shares, seed, group_by) == 1
         else:
             held = assign_parts(pool, shares, seed, group_by) == (fold if folds else 1)
         log.info("Held out %d of %d photos for validation (seed %d).", held.sum(), len(pool), seed)
@@ -84,7 +84,7 @@ def _roles(splits: dict[str, Photos], *, pool_all: bool) -> tuple[Photos, Photos
 
 
 def _check_made(dataset: Dataset, problems: Problems) -> None:
-    check_held_out(dataset, problems)
+    check_test_split(dataset, problems)
     check_classes(dataset, problems)
     if not problems.has_errors and not len(target_labels(dataset.splits["train"])):
         problems.error("Nothing to learn or to score", "no training photo has a box")

@@ -12,16 +12,17 @@ from tfdefect.errors import UserError
 log = logging.getLogger(__name__)
 
 UNREADABLE_PHOTOS = "Unreadable photos"
+NOTHING_TO_LEARN = "Nothing to learn or to score"
 
 
 @dataclass(frozen=True, slots=True)
 class Problem:
     is_error: bool
-    kind: str  # a heading shared by problems of one sort
+    kind: str  # a heading shared by problems of one type
     detail: str  # starts with the file, and the line where there is one
 
 
-def place(file: Path | str, line: int | str | None = None) -> str:
+def location(file: Path | str, line: int | str | None = None) -> str:
     """`file:12` for a line, or `file (annotation 12)` for an entry of a file that has no useful lines."""
     if line is None:
         return str(file)
@@ -29,7 +30,7 @@ def place(file: Path | str, line: int | str | None = None) -> str:
 
 
 class Problems(list[Problem]):
-    """Every problem found so far, so that one run names them all."""
+    """Every problem found so far, so that one run reports them all."""
 
     def error(self, kind: str, detail: str) -> None:
         self.append(Problem(True, kind, detail))
@@ -38,18 +39,18 @@ class Problems(list[Problem]):
         self.append(Problem(False, kind, detail))
 
     @contextmanager
-    def reading(self, file: Path, line: int | str | None = None) -> Iterator[None]:
-        """Record a malformed file or entry as an error, and go on after the block."""
+    def catch(self, file: Path, line: int | str | None = None) -> Iterator[None]:
+        """Record a malformed file or entry as an error, and continue after the block."""
         try:
             yield
         except UserError as error:
             self.error("Unreadable labels", str(error))
         except KeyError as error:
-            self.error("Unreadable labels", f"{place(file, line)}: {error} is missing")
+            self.error("Unreadable labels", f"{location(file, line)}: {error} is missing")
         except (TypeError, AttributeError, IndexError) as error:
-            self.error("Unreadable labels", f"{place(file, line)}: a value is null or of the wrong kind ({error})")
+            self.error("Unreadable labels", f"{location(file, line)}: a value is null or of the wrong kind ({error})")
         except (ValueError, ArithmeticError) as error:
-            self.error("Unreadable labels", f"{place(file, line)}: {error}")
+            self.error("Unreadable labels", f"{location(file, line)}: {error}")
 
     @property
     def has_errors(self) -> bool:

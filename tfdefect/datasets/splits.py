@@ -29,7 +29,7 @@ def _deal_groups(photos: Sequence[Photo], groups: np.ndarray, shares: Sequence[f
     return _deal(content, np.asarray(shares), np.random.default_rng(seed))[groups]
 
 
-def assign_beside(
+def extend_split(
     photos: Sequence[Photo],
     sides: tuple[Sequence[Photo], Sequence[Photo]],
     shares: Sequence[float],

@@ -5,58 +5,58 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tfdefect.datasets.labels import StatedObject, StatedPhoto, StatedSet
-from tfdefect.datasets.listing import Listing, starts_with
+from tfdefect.datasets.labels import RawLabels, RawObject, RawPhoto
+from tfdefect.datasets.listing import Listing, head_matches
 from tfdefect.datasets.parsing import read_json
 from tfdefect.records import Dataset, Photo
 
-# An object, so not a list of results, with one of COCO's own keys.
-_MARK = rb'(?s)\A[^\[{]*\{.*"(?:file_name|supercategory|category_id|iscrowd|segmentation)"\s*:'
+# A JSON object (a results file is a list) with one of COCO's own keys.
+_SIGNATURE = rb'(?s)\A[^\[{]*\{.*"(?:file_name|supercategory|category_id|iscrowd|segmentation)"\s*:'
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 
 
 def find(listing: Listing) -> list[Path]:
     files = [file for file in listing.label_files(".json") if listing.file or not file.name.startswith(_OTHER_TASKS)]
-    return [file for file in files if file.name == "_annotations.coco.json" or starts_with(file, _MARK)]
+    return [file for file in files if file.name == "_annotations.coco.json" or head_matches(file, _SIGNATURE)]
 
 
-def read(listing: Listing, files: list[Path]) -> StatedSet:
-    stated = StatedSet()
+def read(listing: Listing, files: list[Path]) -> RawLabels:
+    raw = RawLabels()
     for file in sorted(files, key=lambda file: listing.split_of_file(file) != "train"):
-        with listing.problems.reading(file):
-            _read_file(listing, file, stated)
-    return stated
+        with listing.problems.catch(file):
+            _read_file(listing, file, raw)
+    return raw
 
 
-def _read_file(listing: Listing, file: Path, stated: StatedSet) -> None:
+def _read_file(listing: Listing, file: Path, raw: RawLabels) -> None:
     content, split = read_json(file), listing.split_of_file(file)
     names = _class_names(content)
-    stated.declare(split, names)
+    raw.add_categories(split, names)
 
-    photos: dict[str, StatedPhoto | None] = {}
+    photos: dict[str, RawPhoto | None] = {}
     for image in content["images"]:
-        with listing.problems.reading(file, entry := f"image {image['id']}"):
-            image_id, name = _identifier(image["id"]), image["file_name"]
+        with listing.problems.catch(file, entry := f"image {image['id']}"):
+            image_id, name = _parse_id(image["id"]), image["file_name"]
             if str(image_id) in photos:
                 raise ValueError("two images have this id")
             photos[str(image_id)] = None
             if path := listing.find_photo(name, file, split):
                 size = float(image.get("width") or 0), float(image.get("height") or 0)
-                photos[str(image_id)] = StatedPhoto(path, split, file, size=size, id=image_id, called=name)
+                photos[str(image_id)] = RawPhoto(path, split, file, size=size, id=image_id, reference=name)
             else:
                 listing.report_missing(name, file, entry)
 
     for index, annotation in enumerate(content["annotations"]):
-        with listing.problems.reading(file, entry := f"annotation {annotation.get('id', index)}"):
-            if (key := str(_identifier(annotation["image_id"]))) not in photos:
+        with listing.problems.catch(file, entry := f"annotation {annotation.get('id', index)}"):
+            if (key := str(_parse_id(annotation["image_id"]))) not in photos:
                 listing.report_missing(f"image_id {key} is not among the images", file, entry)
             elif photo := photos[key]:
-                photo.objects.append(_object(annotation, names, file, entry))
-    stated.photos += filter(None, photos.values())
+                photo.objects.append(_parse_annotation(annotation, names, file, entry))
+    raw.photos += filter(None, photos.values())
 
 
-def _identifier(value: Any) -> int | str:
-    """Tools that pass through a table write the id 7 as 7.0."""
+def _parse_id(value: Any) -> int | str:
+    """Tools that go through a data frame write the id 7 as 7.0."""
     if isinstance(value, str):
         return value
     if value != int(value):
@@ -78,14 +78,14 @@ def _class_names(content: dict[str, Any]) -> dict[int, str]:
     }
 
 
-def _object(annotation: dict[str, Any], names: dict[int, str], file: Path, entry: str) -> StatedObject:
+def _parse_annotation(annotation: dict[str, Any], names: dict[int, str], file: Path, entry: str) -> RawObject:
     if (category := int(annotation["category_id"])) not in names:
         raise ValueError(f"category_id {category} is not among the categories")
     x, y, width, height = map(float, annotation["bbox"])
     crowd = bool(int(annotation.get("iscrowd") or 0))
     ignore = crowd or bool(int(annotation.get("ignore") or 0))
     area = float(annotation.get("area") or 0) or None
-    return StatedObject(names[category], (x, y, x + width, y + height), file, entry, ignore, crowd, area)
+    return RawObject(names[category], (x, y, x + width, y + height), file, entry, ignore, crowd, area)
 
 
 def write(folder: Path, dataset: Dataset) -> dict[str, Path]:

@@ -1,4 +1,4 @@
-"""CSV with a row a box, as TensorFlow tutorials, Roboflow, makesense.ai and spreadsheets write it."""
+"""CSV with one row per box, as TensorFlow tutorials, Roboflow, makesense.ai and spreadsheets write it."""
 
 import csv
 import io
@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfdefect.datasets.labels import StatedObject, StatedPhoto, StatedSet
-from tfdefect.datasets.listing import Listing, split_named, starts_with
+from tfdefect.datasets.labels import RawLabels, RawObject, RawPhoto
+from tfdefect.datasets.listing import Listing, head_matches, split_named
 from tfdefect.datasets.parsing import parse_flag, read_text
 from tfdefect.errors import UserError
 
 # Headings are compared in lower case, without spaces, punctuation or a unit in brackets.
-_HEADINGS = {
+_COLUMN_ALIASES = {
     "filename": ("filename", "file", "photo", "image", "imagename", "imagepath", "filepath", "path", "imageid"),
     "class": ("class", "classname", "label", "labelname", "category", "name"),
     "xmin": ("xmin", "x1", "left", "bboxx"),
@@ -29,7 +29,7 @@ _HEADINGS = {
     "ignore": ("ignore",),
     "crowd": ("iscrowd",),
 }
-_CORNERS, _EXTENT = ("xmin", "ymin", "xmax", "ymax"), ("xmin", "ymin", "box_width", "box_height")
+_XYXY, _XYWH = ("xmin", "ymin", "xmax", "ymax"), ("xmin", "ymin", "box_width", "box_height")
 _MAX_TITLE_ROWS = 50
 _AMBIGUOUS_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a little over one, or over a thousand
 _GROUPED_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}([ ,.'\u2019\u00a0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
@@ -39,47 +39,52 @@ def find(listing: Listing) -> list[Path]:
     if listing.file:
         return listing.label_files(".csv", ".tsv")
     files = listing.label_files(".csv", ".tsv", containing=rb"(?i)\b(x[ _.-]?min|x[ _]?1|left|bbox[ _]?x)(?![a-z0-9])")
-    return [file for file in files if not starts_with(file, rb"\Aphoto,class,score,")]  # our own detections
+    return [file for file in files if not head_matches(file, rb"\Aphoto,class,score,")]  # our own detections
 
 
-def read(listing: Listing, files: list[Path]) -> StatedSet:
-    stated = StatedSet()
+def read(listing: Listing, files: list[Path]) -> RawLabels:
+    raw = RawLabels()
     for file in files:
-        with listing.problems.reading(file):
-            stated.photos += _read_file(listing, file)
-    return stated
+        with listing.problems.catch(file):
+            raw.photos += _read_file(listing, file)
+    return raw
 
 
-def _read_file(listing: Listing, file: Path) -> list[StatedPhoto]:
+def _read_file(listing: Listing, file: Path) -> list[RawPhoto]:
     text = read_text(file)
     delimiter, headings, header_line = _find_header(file, text)
     columns = _columns(headings)
     rows = {}
     for line, cells in _rows(file, text, delimiter):
         if line > header_line and any(cells) and cells != headings:
-            with listing.problems.reading(file, line):
+            with listing.problems.catch(file, line):
                 if any(cells[len(headings) :]):
-                    raise ValueError(
-                        f"{len(cells)} values under {len(headings)} headings; quote those that hold {delimiter!r}"
-                    )
+                    advice = f"quote those that hold {delimiter!r}"
+                    raise ValueError(f"{len(cells)} values under {len(headings)} headings; {advice}")
                 rows[line] = {name: cells[index] if index < len(cells) else "" for name, index in columns.items()}
 
-    box_columns = _CORNERS if "xmax" in columns else _EXTENT
+    box_columns = _XYXY if "xmax" in columns else _XYWH
     mark = _decimal_mark([row[name] for row in rows.values() for name in box_columns], delimiter)
-    photos: dict[tuple[str, str], StatedPhoto | None] = {}
+    photos: dict[tuple[str, str], RawPhoto | None] = {}
     file_split = listing.split_of_file(file)
     for line, row in rows.items():
-        with listing.problems.reading(file, line):
+        with listing.problems.catch(file, line):
             if not (name := row["filename"]):
                 raise ValueError("the row names no photo")
-            split = _split(row["split"]) if row.get("split") else file_split
+            split = _parse_split(row["split"]) if row.get("split") else file_split
             if (name, split) not in photos:
-                photos[name, split] = _photo(listing, file, line, row, split, mark)
+                # A split column says nothing about the photo's folder.
+                if path := listing.find_photo(name, file, split) or listing.find_photo(name, file, file_split):
+                    width, height = (_parse_number(row.get(side) or "0", mark) for side in ("width", "height"))
+                    photos[name, split] = RawPhoto(path, split, file, size=(width, height), reference=name)
+                else:
+                    photos[name, split] = None
+                    listing.report_missing(name, file, line)
             if (photo := photos[name, split]) and any(row[column] for column in (*box_columns, "class")):
                 x0, y0, x1, y1 = (_parse_number(row[column], mark) for column in box_columns)
-                box = (x0, y0, x1, y1) if box_columns is _CORNERS else (x0, y0, x0 + x1, y0 + y1)
+                box = (x0, y0, x1, y1) if box_columns is _XYXY else (x0, y0, x0 + x1, y0 + y1)
                 flags = {flag: parse_flag(row.get(flag, "")) for flag in ("difficult", "ignore", "crowd")}
-                photo.objects.append(StatedObject(row["class"], box, file, line, any(flags.values()), flags["crowd"]))
+                photo.objects.append(RawObject(row["class"], box, file, line, any(flags.values()), flags["crowd"]))
 
     found = [photo for photo in photos.values() if photo]
     relative = all(max(item.box) <= 1.01 for photo in found for item in photo.objects)
@@ -88,24 +93,10 @@ def _read_file(listing: Listing, file: Path) -> list[StatedPhoto]:
     return found
 
 
-def _split(value: str) -> str:
+def _parse_split(value: str) -> str:
     if (split := split_named(value)) == "all" and value.lower() != "all":
         raise ValueError(f"{value!r} is not a split; write train, val or test, or leave it empty")
     return split
-
-
-def _photo(
-    listing: Listing, file: Path, line: int, row: dict[str, str], split: str, mark: str | None
-) -> StatedPhoto | None:
-    # A split column says nothing of where the photo is kept.
-    path = listing.find_photo(row["filename"], file, split) or listing.find_photo(
-        row["filename"], file, listing.split_of_file(file)
-    )
-    if path is None:
-        listing.report_missing(row["filename"], file, line)
-        return None
-    width, height = (_parse_number(row.get(side) or "0", mark) for side in ("width", "height"))
-    return StatedPhoto(path, split, file, size=(width, height), called=row["filename"])
 
 
 def _find_header(file: Path, text: str) -> tuple[str, list[str], int]:
@@ -114,14 +105,17 @@ def _find_header(file: Path, text: str) -> tuple[str, list[str], int]:
     for delimiter in ",;\t|":
         for line, cells in itertools.islice(_rows(file, start, delimiter), _MAX_TITLE_ROWS):
             columns = _columns(cells).keys()
-            if columns >= {"filename", "class"} and (columns >= {*_CORNERS} or columns >= {*_EXTENT}):
+            if columns >= {"filename", "class"} and (columns >= {*_XYXY} or columns >= {*_XYWH}):
                 return delimiter, cells, line
-    raise UserError(f"{file}: found no header row with the columns filename, class, {', '.join(_CORNERS)}")
+    raise UserError(f"{file}: found no header row with the columns filename, class, {', '.join(_XYXY)}")
 
 
 def _columns(headings: list[str]) -> dict[str, int]:
-    plain = [re.sub(r"\(.*\)|\[.*\]|[\W_]", "", heading.lower()) for heading in headings]
-    found = {name: [plain.index(alias) for alias in aliases if alias in plain] for name, aliases in _HEADINGS.items()}
+    normalized = [re.sub(r"\(.*\)|\[.*\]|[\W_]", "", heading.lower()) for heading in headings]
+    found = {
+        name: [normalized.index(alias) for alias in aliases if alias in normalized]
+        for name, aliases in _COLUMN_ALIASES.items()
+    }
     return {name: indices[0] for name, indices in found.items() if indices}
 
 

@@ -12,13 +12,11 @@ import google_crc32c
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, text_format
 
 from tfdefect.cache import store_photo
-from tfdefect.datasets.labels import StatedObject, StatedPhoto, StatedSet
-from tfdefect.datasets.listing import Listing, shared_parts
+from tfdefect.datasets.labels import RawLabels, RawObject, RawPhoto
+from tfdefect.datasets.listing import Listing, common_prefix_length
 from tfdefect.datasets.parsing import read_text
 from tfdefect.errors import UserError
 from tfdefect.limits import MAX_PHOTO_BYTES, check_size
-
-Features = dict[str, list[Any]]
 
 # The wire layout of example.proto and feature.proto, whose own classes come only with all of TensorFlow.
 _SCHEMA = """
@@ -46,50 +44,51 @@ def find(listing: Listing) -> list[Path]:
     return listing.label_files(".tfrecord", ".tfrecords", ".record", ".records", ".tfrec")
 
 
-def read(listing: Listing, files: list[Path]) -> StatedSet:
-    stated = StatedSet()
+def read(listing: Listing, files: list[Path]) -> RawLabels:
+    raw = RawLabels()
     for file in sorted(files, key=lambda file: listing.split_of_file(file) != "train"):
-        with listing.problems.reading(file):
+        with listing.problems.catch(file):
             split, names = listing.split_of_file(file), _label_map(listing, file)
-            stated.declare(split, names)
+            raw.add_categories(split, names)
             for number, features in enumerate(_read_examples(file), 1):
-                with listing.problems.reading(file, entry := f"record {number}"):
+                with listing.problems.catch(file, entry := f"record {number}"):
                     filename = b"".join(features.get("image/filename", [])).decode() or f"{file.stem}-{number}"
                     width, height = (sum(features.get(f"image/{side}", [])) for side in ("width", "height"))
-                    objects = _objects(features, names, file, entry)
+                    objects = _parse_objects(features, names, file, entry)
                     content = b"".join(features.get("image/encoded", []))
                     if not (path := store_photo(content) if content else listing.find_photo(filename, file, split)):
                         listing.report_missing(f"{filename}, whose image/encoded is empty", file, entry)
                         continue
-                    stated.photos.append(
-                        StatedPhoto(path, split, file, objects, (width, height), relative=True, name=filename)
-                    )
-    return stated
+                    photo = RawPhoto(path, split, file, objects, (width, height), relative=True, name=filename)
+                    raw.photos.append(photo)
+    return raw
 
 
-def _objects(features: Features, names: dict[int, str], file: Path, entry: str) -> list[StatedObject]:
+def _parse_objects(features: dict[str, Any], label_map: dict[int, str], file: Path, entry: str) -> list[RawObject]:
     corners = [features.get(f"image/object/bbox/{corner}", []) for corner in ("xmin", "ymin", "xmax", "ymax")]
-    classes = [text.decode().strip() for text in features.get("image/object/class/text", [])]
-    numbers = features.get("image/object/class/label", [])
-    if not classes and (unnamed := set(numbers) - set(names)):
+    class_names = [text.decode().strip() for text in features.get("image/object/class/text", [])]
+    labels = features.get("image/object/class/label", [])
+    if not class_names and (unnamed := set(labels) - set(label_map)):
         raise ValueError(f"class {min(unnamed)} has no name; put the label map (.pbtxt) beside the records")
-    classes = classes or [names[number] for number in numbers]
-    extras = [features.get(f"image/object/{key}") or [0] * len(classes) for key in ("difficult", "is_crowd", "area")]
-    if any(len(values) != len(classes) for values in corners + extras):
+    class_names = class_names or [label_map[label] for label in labels]
+    extras = [
+        features.get(f"image/object/{key}") or [0] * len(class_names) for key in ("difficult", "is_crowd", "area")
+    ]
+    if any(len(values) != len(class_names) for values in corners + extras):
         raise ValueError("its lists of classes and corners differ in length")
     if any(value > 1.5 for values in corners for value in values):
         raise ValueError("its corners look like pixels, but must be fractions of the photo's size, from 0 to 1")
     return [
-        StatedObject(
+        RawObject(
             name, (x0, y0, x1, y1), file, entry, bool(difficult or crowd), bool(crowd), area if area > 1 else None
         )
-        for name, x0, y0, x1, y1, difficult, crowd, area in zip(classes, *corners, *extras, strict=True)
+        for name, x0, y0, x1, y1, difficult, crowd, area in zip(class_names, *corners, *extras, strict=True)
     ]
 
 
 def _label_map(listing: Listing, file: Path) -> dict[int, str]:
     """Class names by id, from the nearest `.pbtxt` file."""
-    nearest = max(listing.files(".pbtxt"), key=lambda path: shared_parts(path.parts, file.parts), default=None)
+    nearest = max(listing.files(".pbtxt"), key=lambda path: common_prefix_length(path.parts, file.parts), default=None)
     names = {}
     for item in re.split(r"\bitem\s*:?\s*\{", read_text(nearest) if nearest else "")[1:]:
         texts = {key: text for key, _, text in re.findall(r"""\b(name|display_name)\s*:\s*(["'])(.*?)\2""", item)}
@@ -98,18 +97,18 @@ def _label_map(listing: Listing, file: Path) -> dict[int, str]:
     return dict(sorted(names.items()))
 
 
-def _read_examples(file: Path) -> Iterator[Features]:
+def _read_examples(file: Path) -> Iterator[dict[str, list[Any]]]:
     """Each record's features by name. One record is in memory at a time."""
     with file.open("rb") as stream:
         for number in itertools.count(1):
             if not (header := stream.read(12)):
                 return
             damaged = UserError(f"{file} (record {number}): cut short, damaged or compressed")
-            if header[8:] != _checksum(header[:8]):
+            if header[8:] != _masked_crc(header[:8]):
                 raise damaged
             check_size(f"{file} (record {number})", length := int.from_bytes(header[:8], "little"), MAX_PHOTO_BYTES)
             content = stream.read(length)
-            if stream.read(4) != _checksum(content):
+            if stream.read(4) != _masked_crc(content):
                 raise damaged
             try:
                 entries = _example_class().FromString(content).features.entries
@@ -118,7 +117,7 @@ def _read_examples(file: Path) -> Iterator[Features]:
             yield {e.key: [*e.feature.bytes.value, *e.feature.floats.value, *e.feature.integers.value] for e in entries}
 
 
-def _checksum(content: bytes) -> bytes:
+def _masked_crc(content: bytes) -> bytes:
     crc = google_crc32c.value(content)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 

@@ -1,4 +1,4 @@
-"""Pascal VOC: an XML file a photo, beside it or in a folder of its own, with or without `ImageSets/Main`."""
+"""Pascal VOC: one XML file per photo, beside it or in a folder of its own, with or without `ImageSets/Main`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,72 +9,64 @@ import numpy as np
 from lxml import etree
 from lxml.builder import E
 
-from tfdefect.datasets.labels import UNLISTED, StatedObject, StatedPhoto, StatedSet
-from tfdefect.datasets.listing import Listing, split_named, starts_with
+from tfdefect.datasets.labels import NO_SPLIT, RawLabels, RawObject, RawPhoto
+from tfdefect.datasets.listing import Listing, head_matches, split_named
 from tfdefect.datasets.parsing import Element, parse_flag, read_text, read_xml
 from tfdefect.errors import UserError
 from tfdefect.media.photos import PHOTO_SUFFIXES
 from tfdefect.records import Dataset, Photo
 
-SplitLists = dict[str, list[str]]  # a photo's name without its suffix -> its splits
-
 
 def find(listing: Listing) -> list[Path]:
     files = listing.label_files(".xml")
-    return files if any(starts_with(file, rb"<annotation[\s>/]") for file in files) else []
+    return files if any(head_matches(file, rb"<annotation[\s>/]") for file in files) else []
 
 
-def read(listing: Listing, files: list[Path]) -> StatedSet:
-    stated, image_sets = StatedSet(), _read_image_sets(listing)
+def read(listing: Listing, files: list[Path]) -> RawLabels:
+    raw, image_sets = RawLabels(), _read_image_sets(listing)
     for file in files:
-        with listing.problems.reading(file):
+        with listing.problems.catch(file):
             if photo := _read_file(listing, file):
-                lists = (
-                    next((image_sets[base] for base in file.parents if base in image_sets), None)
-                    if image_sets
-                    else None
-                )
-                if lists is None:
-                    stated.photos.append(photo)
+                # Without lists, skip the walk up the parents: it is slow over many files.
+                if image_sets and (base := next((base for base in file.parents if base in image_sets), None)):
+                    splits = image_sets[base].get(file.stem, [NO_SPLIT])
+                    raw.photos += [replace(photo, split=split) for split in splits]
                 else:
-                    stated.photos += [replace(photo, split=split) for split in lists.get(file.stem, [UNLISTED])]
-    return stated
+                    raw.photos.append(photo)
+    return raw
 
 
-def _read_file(listing: Listing, file: Path) -> StatedPhoto | None:
+def _read_file(listing: Listing, file: Path) -> RawPhoto | None:
     root, split = read_xml(file), listing.split_of_folder(file)
     if root is not None and root.tag != "annotation":
         return None
     filename = "" if root is None else root.findtext("filename", "").strip()
     # Renaming a photo and its label leaves <filename> stale, so the label file's own name comes first.
-    path = listing.photo_named_like(file, split, filename) or listing.find_photo(filename, file, split)
+    path = listing.find_photo_by_stem(file, split, filename) or listing.find_photo(filename, file, split)
     if path is None:
         listing.report_missing(f"{file.stem}.*", file)
         return None
-    photo = StatedPhoto(path, split, file, called=listing.name_of(file))
+    photo = RawPhoto(path, split, file, reference=listing.name_of(file))
     if root is not None:
-        photo.size = _side(root, "size/width"), _side(root, "size/height")
+        width, height = (float(root.findtext(f"size/{side}", "").strip() or 0) for side in ("width", "height"))
+        photo.size = width, height
         for element in root.iterchildren("object"):
-            with listing.problems.reading(file, element.sourceline):
-                photo.objects.append(_object(element, file))
+            with listing.problems.catch(file, element.sourceline):
+                photo.objects.append(_parse_object(element, file))
     return photo
 
 
-def _side(root: Element, path: str) -> float:
-    return float(root.findtext(path, "").strip() or 0)
-
-
-def _object(element: Element, file: Path) -> StatedObject:
+def _parse_object(element: Element, file: Path) -> RawObject:
     fields = {child.tag: child for child in element}  # direct children only: a <part> has a name and a box too
     corners = {child.tag: child.text or "" for child in fields["bndbox"]}
     box = float(corners["xmin"]), float(corners["ymin"]), float(corners["xmax"]), float(corners["ymax"])
     difficult = "difficult" in fields and parse_flag(fields["difficult"].text or "")
-    return StatedObject((fields["name"].text or "").strip(), box, file, element.sourceline, ignore=difficult)
+    return RawObject((fields["name"].text or "").strip(), box, file, element.sourceline, ignore=difficult)
 
 
-def _read_image_sets(listing: Listing) -> dict[Path, SplitLists]:
-    """The split lists of each folder that has an `ImageSets` folder, such as VOC2007 and VOC2012."""
-    image_sets: dict[Path, SplitLists] = defaultdict(dict)
+def _read_image_sets(listing: Listing) -> dict[Path, dict[str, list[str]]]:
+    """For each folder with `ImageSets`, such as VOC2007 and VOC2012: each photo's splits, by its stem."""
+    image_sets: dict[Path, dict[str, list[str]]] = defaultdict(dict)
     for file in sorted(listing.files(".txt"), key=lambda file: file.stem.lower() == "trainval"):
         folder = file.parent.parent if file.parent.name == "Main" else file.parent
         # Lists such as `aeroplane_train.txt` are for classification.

@@ -1,4 +1,4 @@
-"""YOLO: a text file a photo, with class names in `data.yaml` or `classes.txt`. Polygons become boxes."""
+"""YOLO: one text file per photo, with class names in `data.yaml` or `classes.txt`. Polygons become boxes."""
 
 import os
 import re
@@ -10,27 +10,27 @@ from typing import Any
 import numpy as np
 import yaml
 
-from tfdefect.datasets.labels import UNLISTED, Box, StatedObject, StatedPhoto, StatedSet, box_around
-from tfdefect.datasets.listing import Listing, shared_parts, split_named
+from tfdefect.datasets.labels import NO_SPLIT, Box, RawLabels, RawObject, RawPhoto, polygon_box
+from tfdefect.datasets.listing import Listing, common_prefix_length, split_named
 from tfdefect.datasets.parsing import read_text, read_yaml
 from tfdefect.errors import UserError
 from tfdefect.records import Dataset
 
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-_LARGEST_FRACTION = 1.5  # a box may overshoot its photo a little; beyond this, the values are pixels
+_MAX_FRACTION = 1.5  # a box may overshoot its photo a little; beyond this, the values are pixels
 
 
 def find(listing: Listing) -> list[Path]:
     if configs := listing.label_files(".yaml", ".yml", containing=rb"(?:\A|[\r\n{,])\W{0,8}names\W{0,2}:"):
         return configs
     lists = [file for file in listing.label_files(".txt", ".names", ".labels") if file.name.lower() in _CLASS_LISTS]
-    # A class list alone is no YOLO set: labelImg leaves one beside VOC files too.
+    # A class list alone is not a YOLO data set: labelImg leaves one beside VOC files too.
     return lists if lists and any(map(_label_file, listing.photos)) else []
 
 
-def read(listing: Listing, files: list[Path]) -> StatedSet:
-    stated = StatedSet()
-    with listing.problems.reading(files[0]):
+def read(listing: Listing, files: list[Path]) -> RawLabels:
+    raw = RawLabels()
+    with listing.problems.catch(files[0]):
         if files[0].name.lower() in _CLASS_LISTS:
             class_lists, listed = {file: _read_class_list(file) for file in files}, {}
         elif len(files) > 1:
@@ -39,28 +39,28 @@ def read(listing: Listing, files: list[Path]) -> StatedSet:
             config = read_yaml(files[0])
             class_lists, listed = {files[0]: _class_names(config)}, _listed_photos(listing, files[0], config)
         for file in sorted(class_lists, key=lambda file: listing.split_of_folder(file) != "train"):
-            stated.classes += class_lists[file].values()
-        stated.photos = _read_photos(listing, class_lists, listed)
-    return stated
+            raw.class_names += class_lists[file].values()
+        raw.photos = _read_photos(listing, class_lists, listed)
+    return raw
 
 
 def _read_photos(
     listing: Listing, class_lists: dict[Path, dict[int, str]], listed: dict[Path, list[str]]
-) -> list[StatedPhoto]:
+) -> list[RawPhoto]:
     @cache
-    def names_for(folder: str) -> dict[int, str]:
-        return class_lists[
-            max(class_lists, key=lambda file: (shared_parts(file.parts, Path(folder).parts), -len(file.parts)))
-        ]
+    def nearest_class_list(folder: str) -> dict[int, str]:
+        parts = Path(folder).parts
+        nearest = max(class_lists, key=lambda file: (common_prefix_length(file.parts, parts), -len(file.parts)))
+        return class_lists[nearest]
 
     photos, used = [], set()
     for path in dict.fromkeys([*listing.photos, *listed]):
         if file := _label_file(path):
             used.add(str(file))
-            with listing.problems.reading(file):
-                objects = _read_objects(listing, file, names_for(str(file).rpartition(os.sep)[0]))
-                splits = listed.get(path, [UNLISTED]) if listed else [listing.split_of_folder(path)]
-                photos += [StatedPhoto(path, split, file, objects, relative=True) for split in splits]
+            with listing.problems.catch(file):
+                objects = _read_objects(listing, file, nearest_class_list(str(file).rpartition(os.sep)[0]))
+                splits = listed.get(path, [NO_SPLIT]) if listed else [listing.split_of_folder(path)]
+                photos += [RawPhoto(path, split, file, objects, relative=True) for split in splits]
         elif not path.is_relative_to(listing.root):
             listing.report_unlabelled(path)
 
@@ -81,30 +81,29 @@ def _label_file(photo: Path) -> Path | None:
         before, found, after = stem.rpartition(f"{os.sep}{images}{os.sep}")
         if found:
             stems.insert(0, f"{before}{os.sep}{labels}{os.sep}{after}")
-    return next(
-        (file for stem in stems for suffix in (".txt", ".TXT") if (file := Path(stem + suffix)).is_file()), None
-    )
+    candidates = (Path(stem + suffix) for stem in stems for suffix in (".txt", ".TXT"))
+    return next(filter(Path.is_file, candidates), None)
 
 
-def _read_objects(listing: Listing, file: Path, names: dict[int, str]) -> list[StatedObject]:
+def _read_objects(listing: Listing, file: Path, names: dict[int, str]) -> list[RawObject]:
     objects = []
     for number, line in enumerate(read_text(file).splitlines(), 1):
         if line.strip() and not line.lstrip().startswith("#"):
-            with listing.problems.reading(file, number):
+            with listing.problems.catch(file, number):
                 label, *values = (float(word.replace(",", ".")) for word in line.split())
                 if label not in names:
                     raise ValueError(f"class {label:g} is not among the {len(names)} class names, counted from 0")
-                objects.append(StatedObject(names[int(label)], _box(values), file, number))
+                objects.append(RawObject(names[int(label)], _parse_box(values), file, number))
     return objects
 
 
-def _box(values: list[float]) -> Box:
+def _parse_box(values: list[float]) -> Box:
     if len(values) < 4 or len(values) % 2:
         raise ValueError(f"expected a class, then x y width height or a polygon, but found {len(values) + 1} values")
-    if (largest := max(values)) > _LARGEST_FRACTION:
+    if (largest := max(values)) > _MAX_FRACTION:
         raise ValueError(f"{largest:g} looks like pixels; YOLO values are fractions of the photo's size, from 0 to 1")
     if len(values) > 4:
-        return box_around(zip(values[::2], values[1::2], strict=True))
+        return polygon_box(zip(values[::2], values[1::2], strict=True))
     x, y, width, height = values
     return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
@@ -120,9 +119,8 @@ def _class_names(config: dict[str, Any]) -> dict[int, str]:
     names = config["names"]
     if isinstance(names, str):
         raise ValueError("`names` must be a list of class names, or a map from numbers to names")
-    numbered = {
-        int(key): name.strip() for key, name in (names.items() if isinstance(names, dict) else enumerate(names))
-    }
+    pairs = names.items() if isinstance(names, dict) else enumerate(names)
+    numbered = {int(key): name.strip() for key, name in pairs}
     if int(config.get("nc") or len(numbered)) != len(numbered):
         raise ValueError(f"`nc` is {config['nc']}, but there are {len(numbered)} names")
     if "kpt_shape" in config:
@@ -140,7 +138,7 @@ def _listed_photos(listing: Listing, file: Path, config: dict[str, Any]) -> dict
     for split, value in entries.items():
         for entry in [value] if isinstance(value, str) else value:
             photos = _photos_at(listing, file, config.get("path", ""), entry.replace("\\", "/"))
-            # Exports get renamed and moved, so a folder named after the split will do.
+            # Exports get renamed and moved, so a folder named after the split is accepted too.
             photos = photos or [path for path in listing.photos if listing.split_of_folder(path) == split]
             if not photos:
                 listing.report_missing(f"{split}: {entry}", file)
@@ -159,11 +157,11 @@ def _photos_at(listing: Listing, config_file: Path, base: str, entry: str) -> li
         if path.is_dir():
             return Listing(path, listing.problems).photos
         if path.is_file():
-            photos = {
-                name: listing.find_photo(name, path) for name in map(str.strip, read_text(path).splitlines()) if name
-            }
-            for name in (name for name, photo in photos.items() if photo is None):
-                listing.report_missing(name, path)
+            names = filter(None, map(str.strip, read_text(path).splitlines()))
+            photos = {name: listing.find_photo(name, path) for name in names}
+            for name, photo in photos.items():
+                if photo is None:
+                    listing.report_missing(name, path)
             return [photo for photo in photos.values() if photo]
     return []
 
