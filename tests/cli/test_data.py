@@ -84,10 +84,10 @@ def test_anchor_coverage_and_small_boxes_by_worked_example(tmp_path):
     boxes = [[0, 0, 20, 20], [0, 0, 20, 38], [0, 0, 20, 42], [0, 0, 10, 20]]
     save(tmp_path / "a.jpg", picture(size=(128, 64)))
     photos = load_dataset(make(tmp_path, [Sample("a.jpg", [("nest", box) for box in boxes], (128, 64))])).splits["all"]
-    fit = measure_fit(photos, preset("cstd").with_settings({"model.size": 64, "model.anchors": [(10, 10)] * 9}))
-    assert fit.input_sizes.tolist() == [[10, 10], [10, 19], [10, 21], [5, 10]]
-    assert fit.covered.tolist() == [True, True, False, True]
-    assert fit.too_small.tolist() == [False, False, False, True]
+    stats = measure_fit(photos, preset("cstd").with_settings({"model.size": 64, "model.anchors": [(10, 10)] * 9}))
+    assert stats.input_sizes.tolist() == [[10, 10], [10, 19], [10, 21], [5, 10]]
+    assert stats.covered.tolist() == [True, True, False, True]
+    assert stats.too_small.tolist() == [False, False, False, True]
 
 
 def run_python(program, *arguments):

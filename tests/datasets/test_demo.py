@@ -41,5 +41,5 @@ def test_boxes_are_tight_around_the_drawn_pixels(draw):
     draw(canvas, np.random.default_rng(0))
     ys, xs = np.nonzero(canvas.pixels.max(axis=2) > 20)
     np.testing.assert_allclose(
-        canvas.take_extent(), np.array([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]) / 4, atol=1.3
+        canvas.pop_bounds(), np.array([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]) / 4, atol=1.3
     )

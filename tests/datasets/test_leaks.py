@@ -8,7 +8,7 @@ import pytest
 from tests.support.label_files import Sample, make, picture, save
 from tfdefect.datasets import load_dataset
 from tfdefect.datasets.convert import convert_dataset
-from tfdefect.datasets.leaks.copies import find_overlaps
+from tfdefect.datasets.leaks.copies import find_similar
 from tfdefect.datasets.prepare import describe_splits, prepare_for_training, trained_on
 from tfdefect.errors import UserError
 from tfdefect.media.photos import read_photo
@@ -75,7 +75,7 @@ def test_folds_hold_no_copy_of_a_test_photo(leaky):
 def test_a_mirrored_copy_of_a_featureless_photo_is_found(tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
     photos = load_dataset(labelled(tmp_path, {"a.jpg": noise, "b.jpg": noise[:, ::-1]})).splits["all"]
-    assert [overlap.is_copy for overlap in find_overlaps(photos[:1], photos[1:])] == [True]
+    assert [pair.is_copy for pair in find_similar(photos[:1], photos[1:])] == [True]
 
 
 @pytest.mark.parametrize("name", ["idd", "cplid"])
@@ -88,7 +88,7 @@ def test_real_photos_copies_are_confirmed_and_a_four_pixel_defect_is_not(shared_
             f"{kind}-{photo.id}.jpg": change(pixels) for kind, change in (COPIES | {"defect": with_defect}).items()
         }
     photos = load_dataset(labelled(tmp_path, made, quality=60)).splits["all"]
-    found = {overlap.photo.name: overlap.is_copy for overlap in find_overlaps(photos, originals)}
+    found = {pair.photo.name: pair.is_copy for pair in find_similar(photos, originals)}
     assert found == {name: not name.startswith("defect") for name in made}
 
 

@@ -29,9 +29,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class DataCheck:
+    """The result of `check_data`. Printing it shows the counts and every problem."""
+
     dataset: Dataset
     problems: Problems
-    fit: Fit | None  # None for a data set without boxes
+    box_stats: Fit | None  # None for a data set without boxes
 
     def to_dataframe(self) -> pandas.DataFrame:
         """A row for each labelled box, in its photo's pixels. Needs pandas."""
@@ -48,45 +50,60 @@ class DataCheck:
         return pandas.DataFrame(rows, columns=["split", "photo", "class", "xmin", "ymin", "xmax", "ymax", "ignored"])
 
     def picture(self, index: int, split: str | None = None) -> Image.Image:
-        """One photo of a split (default: validation), with its labels drawn."""
+        """Photo number `index` of a split (default: validation), with its boxes drawn."""
         photo = select_split(self.dataset, split)[1][index]
         boxes, labels = photo.annotations.boxes, photo.annotations.labels
-        return Image.fromarray(
-            draw_boxes(read_photo(photo.path), boxes, labels, self.dataset.classes, longest_side=1280)
-        )
+        pixels = draw_boxes(read_photo(photo.path), boxes, labels, self.dataset.classes, longest_side=1280)
+        return Image.fromarray(pixels)
 
     def plots(self) -> dict[str, Figure]:
-        """Boxes by class, and their sizes against the anchors, by title."""
-        return data_plots(self.dataset, self.fit) if self.fit else {}
+        """Matplotlib figures by title: boxes per class, and box sizes against the anchors."""
+        return data_plots(self.dataset, self.box_stats) if self.box_stats else {}
 
     def write_page(self, path: str | os.PathLike[str], title: str = "Data check") -> Path:
-        return write_data_page(Path(path), title, self.dataset, self.problems, self.fit)
+        return write_data_page(Path(path), title, self.dataset, self.problems, self.box_stats)
 
     def __repr__(self) -> str:
-        tables = [split_table(self.dataset), class_table(self.dataset, self.fit)] if self.dataset.splits else []
-        return "\n\n".join([*map(text_table, tables), *self._remarks()])
+        tables = [split_table(self.dataset), class_table(self.dataset, self.box_stats)] if self.dataset.splits else []
+        return "\n\n".join([*map(text_table, tables), *self._messages()])
 
     def _repr_html_(self) -> str:
-        lines = [line for remark in self._remarks() for line in remark.splitlines()]
-        return notebook_html([], split_table(self.dataset)) + notebook_html(lines, class_table(self.dataset, self.fit))
+        lines = [line for message in self._messages() for line in message.splitlines()]
+        splits, per_class = split_table(self.dataset), class_table(self.dataset, self.box_stats)
+        return notebook_html([], splits) + notebook_html(lines, per_class)
 
-    def _remarks(self) -> list[str]:
-        remarks = [f"Sizes are those of the training boxes, for {self.fit.view}."] if self.fit else []
+    def _messages(self) -> list[str]:
+        messages = [f"Sizes are those of the training boxes, for {self.box_stats.view}."] if self.box_stats else []
         for heading, errors in (("Warnings", False), ("Errors", True)):
             summary = self.problems.summary(errors=errors)
-            remarks.append(f"{heading}\n{summary}" if summary else f"No {heading.lower()}.")
-        return remarks
+            messages.append(f"{heading}\n{summary}" if summary else f"No {heading.lower()}.")
+        return messages
 
 
 def check_data(
     data: DataPaths, *, model: str = "cstd-lite", size: tuple[int, int] | None = None, format: str | None = None
 ) -> DataCheck:
-    """Read and check a data set, and measure its boxes against the preset `model`, or its input of `size`."""
+    """Check a data set's labels and photos, and compare its box sizes with a model's input and anchors.
+
+    Args:
+        data: A folder or label file, or several to merge.
+        model: The preset whose input size and anchors are used.
+        size: The input's (height, width) in pixels, instead of the preset's.
+        format: The label format, such as `"coco"`. Needed only where the files match two formats.
+
+    Returns:
+        A `DataCheck`. Errors in the data are listed in its `problems`, not raised.
+
+    Example:
+        >>> check = tfdefect.check_data("towers", model="ssd")
+        >>> print(check)
+        >>> check.picture(0).show()
+    """
     config = preset(model).with_settings({"model.size": size} if size else {})
     dataset, problems = check_dataset(data, format)
     training = dataset.splits.get("train") or sum(dataset.splits.values(), ())
-    fit = None
+    box_stats = None
     if len(target_labels(training)):
-        fit = measure_fit(training, resolve_config(config, replace(dataset, splits={"train": training})))
-        problems += check_fit(fit, dataset.classes)
-    return DataCheck(dataset, problems, fit)
+        box_stats = measure_fit(training, resolve_config(config, replace(dataset, splits={"train": training})))
+        problems += check_fit(box_stats, dataset.classes)
+    return DataCheck(dataset, problems, box_stats)

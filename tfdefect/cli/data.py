@@ -18,9 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action.add_argument("--format", help="the label format, such as coco or voc; needed only where two fit")
 
     add = check.add_argument
-    add(
-        "--model", default="cstd-lite", metavar="PRESET", help=f"whose input and anchors to check: {', '.join(PRESETS)}"
-    )
+    presets = ", ".join(PRESETS)
+    add("--model", default="cstd-lite", metavar="PRESET", help=f"whose input and anchors to check: {presets}")
     add("--size", type=int, nargs=2, metavar=("HEIGHT", "WIDTH"), help="the input size, instead of the preset's")
     add("--out", type=Path, default=Path("runs/data-check"), metavar="DIR", help="for data.html (default: %(default)s)")
 

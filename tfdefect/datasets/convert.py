@@ -1,6 +1,5 @@
-"""`data convert`: write a data set anew, photos included, in another label format."""
+"""`data convert`: write a data set, photos included, in another label format."""
 
-import itertools
 import re
 import shutil
 import tempfile
@@ -24,36 +23,36 @@ from tfdefect.threads import map_with_progress
 def convert_dataset(
     paths: DataPaths, to: str, out: Path, *, format: str | None = None, wrong_size: WrongSize | None = None
 ) -> Dataset:
-    """Write the data set to the new or empty folder `out`, whole or not at all, and return what was written."""
+    """Write the data set to the new or empty folder `out`, and return it. A failure leaves no partial output."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} already exists; give a new or empty folder")
     dataset, problems = verify_dataset(paths, format, wrong_size)
-    with_photos = bool(dataset.splits)
+    has_photos = bool(dataset.splits)
     damaged = any(problem.kind == UNREADABLE_PHOTOS for problem in problems)
-    if not with_photos and not damaged:  # many tools export labels alone
-        labels, label_problems = index_dataset(paths, format, labels_only=True)
-        if labels.splits:
-            dataset, problems = labels, label_problems
+    if not has_photos and not damaged:  # many tools export labels alone
+        labels_only, label_problems = index_dataset(paths, format, labels_only=True)
+        if labels_only.splits:
+            dataset, problems = labels_only, label_problems
             problems.warn("No photo was found, so only labels are written, at the sizes that they state", str(out))
-    if to == "yolo":
-        for photo in itertools.chain(*dataset.splits.values()):
-            if photo.annotations.ignore.any():
-                problems.warn(
-                    "Photos with crowds or difficult objects, which YOLO cannot mark, left out", str(photo.path)
-                )
-        kept = {
-            split: tuple(p for p in photos if not p.annotations.ignore.any())
-            for split, photos in dataset.splits.items()
-        }
-        dataset = replace(dataset, splits={split: photos for split, photos in kept.items() if photos})
+    splits = {}
+    for split, photos in dataset.splits.items():
+        kept = []
+        for photo in photos:
+            if to == "yolo" and photo.annotations.ignore.any():
+                kind = "Photos with crowds or difficult objects, which YOLO cannot mark, left out"
+                problems.warn(kind, str(photo.path))
+            else:
+                kept.append(photo)
+        if kept:
+            splits[split] = tuple(_with_unique_names(kept))
     problems.raise_or_log()
 
-    dataset = replace(dataset, splits={split: tuple(_renamed(photos)) for split, photos in dataset.splits.items()})
+    dataset = replace(dataset, splits=splits)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".converting-") as scratch:
         folder = Path(scratch, "data")
         for split, photo_folder in WRITERS[to](folder, dataset).items():
-            if with_photos:
+            if has_photos:
                 _write_photos(dataset.splits[split], photo_folder)
         out.mkdir(exist_ok=True)
         for entry in folder.iterdir():
@@ -61,8 +60,8 @@ def convert_dataset(
     return dataset
 
 
-def _renamed(photos: Sequence[Photo]) -> Iterator[Photo]:
-    """The photos under plain file names that differ in more than suffix and case, as label files need."""
+def _with_unique_names(photos: Sequence[Photo]) -> Iterator[Photo]:
+    """Rename photos to portable file names whose stems differ even ignoring case, as per-photo label files need."""
     taken: dict[str, int] = {}
     for photo in photos:
         name = PurePosixPath(re.sub(r'[\x00-\x1f<>:"|?*]', "_", photo.name.replace("\\", "/")))
@@ -80,7 +79,7 @@ def _write_photos(photos: Sequence[Photo], folder: Path) -> None:
         target = folder / photo.name
         if read_header(photo.path).orientation == 1:
             shutil.copyfile(photo.path, target)
-        else:  # many trainers ignore EXIF, so the pixels themselves are turned
+        else:  # many trainers ignore EXIF, so the pixels themselves are rotated
             kind = "JPEG" if target.suffix.lower() in (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo") else None
             Image.fromarray(read_photo(photo.path)).save(target, kind, quality=97, subsampling=0)
 

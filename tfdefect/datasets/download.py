@@ -1,4 +1,4 @@
-"""`--data cplid`: fetch the public set from its authors, whole or not at all."""
+"""`--data cplid`: download the public data set from its authors. A failure leaves nothing in the cache."""
 
 import http.client
 import logging

@@ -29,8 +29,8 @@ _SKIPPED_FOLDERS = (".", "__MACOSX", "SegmentationClass", "SegmentationObject") 
 def split_named(*names: str) -> str:
     """The split of the last name that indicates one (`valid`, `instances_val2017`, `Train`), else `all`."""
     for name in reversed(names):
-        found = ({match.lastgroup for match in pattern.finditer(name.lower())} for pattern in _SPLIT_PATTERNS)
-        if len(splits := next(filter(None, found), set())) == 1:
+        primary, secondary = ({match.lastgroup for match in p.finditer(name.lower())} for p in _SPLIT_PATTERNS)
+        if len(splits := primary or secondary) == 1:
             return str(splits.pop())
     return "all"
 
@@ -85,7 +85,7 @@ class Listing:
         return split_named(*self.name_of(file).split("/")[:-1])
 
     def split_of_file(self, file: Path) -> str:
-        """The same for a file that labels many photos, whose path_split name may indicate the split too."""
+        """The same for a file that labels many photos, whose own name may indicate the split too."""
         return split_named(file.stem, *self.name_of(file).split("/")[:-1])
 
     def find_photo(self, name: str, label_file: Path, split: str = "all") -> Path | None:
@@ -107,7 +107,8 @@ class Listing:
                 candidates = [path for path in candidates if near in str(path)] or candidates
             depth = {path: common_prefix_length(path.parts, label_file.parts) for path in candidates}
             exact = [path for path in candidates if path.name == filename]
-            if max(depth.values()) in map(depth.get, exact):
+            deepest = max(depth.values())
+            if any(depth[path] == deepest for path in exact):
                 candidates = exact
         return self._best_match(candidates, label_file, split, self.name_of(label_file))
 

@@ -21,6 +21,7 @@ from tfdefect.records import Dataset, Photo
 
 DataPaths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _SPLIT_ORDER = ("train", "val", "test", "all")
+_CATEGORY_ID_ORDER: tuple[str, ...] = ("val", "test", "all", "train")  # the first gives `Dataset.category_ids`
 
 
 class _DataSource(NamedTuple):
@@ -79,7 +80,7 @@ def index_dataset(
         problems.error(kind, str(cause))
 
     raw_ids = sources[0].raw.category_ids if len(sources) == 1 else {}
-    ids = {key: _category_ids(label_of, raw_ids[key]) for key in ("val", "test", "all", "train") if key in raw_ids}
+    ids = {key: _category_ids(label_of, raw_ids[key]) for key in _CATEGORY_ID_ORDER if key in raw_ids}
     return Dataset(
         classes=tuple(label_of),
         category_ids=next(iter(ids.values()), _category_ids(label_of, {})),
@@ -90,8 +91,10 @@ def index_dataset(
 
 def select_split(dataset: Dataset, name: str | None = None) -> tuple[str, tuple[Photo, ...]]:
     """A split and its name: the one asked for, else `val`, else `test`, else the only one."""
-    defaults = ["val", "test", *(dataset.splits if len(dataset.splits) == 1 else ())]
-    wanted = defaults if name is None else [name, *{split_named(name)} - {"all"}]
+    if name is None:
+        wanted = list(dataset.splits) if len(dataset.splits) == 1 else ["val", "test"]
+    else:
+        wanted = [name] if split_named(name) == "all" else [name, split_named(name)]
     for split in wanted:
         if split in dataset.splits:
             return split, dataset.splits[split]
@@ -148,7 +151,7 @@ def _read_source(listing: Listing, name: str, format: str | None) -> _DataSource
 
 
 def _drop_wrong_folder_matches(listing: Listing, entries: list[RawPhoto]) -> list[RawPhoto]:
-    """Drop labels whose photo is further away than those of their neighbours: it only has the same name."""
+    """Drop labels that matched a photo by name only, in a worse folder than the labels beside them did."""
 
     def folders(entry: RawPhoto) -> tuple[tuple[str, str], str]:
         """((the label's folder, the folder that it refers to), the folder where the photo was found)."""

@@ -1,13 +1,13 @@
-"""A data set made ready for training: checked, split, and free of leaks."""
+"""A data set prepared for training: checked, split, and free of leaks."""
 
 import itertools
 import logging
 from dataclasses import replace
 
-from tfdefect.datasets.checks import check_classes, check_test_split, find_leaks, verify_dataset
+from tfdefect.datasets.checks import check_splits, find_leaks, verify_dataset
 from tfdefect.datasets.leaks.manifest import describe_splits, trained_on
 from tfdefect.datasets.loading import DataPaths, with_unique_ids
-from tfdefect.datasets.problems import Problems
+from tfdefect.datasets.problems import NOTHING_TO_LEARN
 from tfdefect.datasets.splits import assign_parts, extend_split, group_keys
 from tfdefect.datasets.statistics import target_labels
 from tfdefect.errors import UserError
@@ -41,39 +41,40 @@ def prepare_for_training(
         )
     dataset, problems = verify_dataset(paths, format)
     problems.raise_errors()
-    train, pool, val, test = _roles(dataset.splits, pool_all=bool(folds))
+    train, pool, val, test = _initial_splits(dataset.splits, pool_all=bool(folds))
 
     leaks = find_leaks(train + pool, val + test, problems)
     copies = {leak.photo for leak in leaks}
     train, pool = (tuple(photo for photo in photos if photo not in copies) for photos in (train, pool))
     problems.raise_errors()
     if pool:
-        shares = [1 / folds] * folds if folds else [1 - val_fraction, val_fraction]
+        fractions = [1 / folds] * folds if folds else [1 - val_fraction, val_fraction]
         if val:
-            held = extend_split(pool, (train, val), shares, seed, group_by) == 1
+            is_val = extend_split(pool, (train, val), fractions, seed, group_by) == 1
         else:
-            held = assign_parts(pool, shares, seed, group_by) == (fold if folds else 1)
-        log.info("Held out %d of %d photos for validation (seed %d).", held.sum(), len(pool), seed)
-        train, val = train + tuple(itertools.compress(pool, ~held)), val + tuple(itertools.compress(pool, held))
+            is_val = assign_parts(pool, fractions, seed, group_by) == (fold if folds else 1)
+        log.info("Held out %d of %d photos for validation (seed %d).", is_val.sum(), len(pool), seed)
+        train, val = train + tuple(itertools.compress(pool, ~is_val)), val + tuple(itertools.compress(pool, is_val))
     if group_by:
-        train_keys, val_keys = (set(group_keys(side, group_by, strict=not pool)) for side in (train, val))
+        train_keys, val_keys = (set(group_keys(photos, group_by, strict=not pool)) for photos in (train, val))
         if shared := train_keys & val_keys:
             raise UserError(
                 f"the data set's own train and val splits share {len(shared)} group(s), such as {min(shared)[1]!r}. "
                 "Set data.folds to split it anew, or leave data.group_by unset"
             )
 
-    splits = {
-        name: with_unique_ids(photos) for name, photos in (("train", train), ("val", val), ("test", test)) if photos
-    }
+    parts = {"train": train, "val": val, "test": test}
+    splits = {name: with_unique_ids(photos) for name, photos in parts.items() if photos}
     dataset = replace(dataset, splits=splits, left_out=tuple((leak.photo, leak.other) for leak in leaks))
-    _check_made(dataset, problems)
+    check_splits(dataset, problems)
+    if not problems.has_errors and not len(target_labels(splits["train"])):
+        problems.error(NOTHING_TO_LEARN, "no training photo has a box")
     problems.raise_or_log()
     return dataset
 
 
-def _roles(splits: dict[str, Photos], *, pool_all: bool) -> tuple[Photos, Photos, Photos, Photos]:
-    """The photos that train, that are still to be split, that validate, and that test."""
+def _initial_splits(splits: dict[str, Photos], *, pool_all: bool) -> tuple[Photos, Photos, Photos, Photos]:
+    """(train, pool, val, test), where the pool is still to be divided between train and val."""
     if len(splits) == 1:
         return (), next(iter(splits.values())), (), ()
     train, unsplit, val, test = (splits.get(name, ()) for name in ("train", "all", "val", "test"))
@@ -81,10 +82,3 @@ def _roles(splits: dict[str, Photos], *, pool_all: bool) -> tuple[Photos, Photos
         return (), train + unsplit + val, (), test
     # Beside a data set with both splits, one without any is split too, so that validation covers it.
     return (train, unsplit, val, test) if train else (unsplit, (), val, test)
-
-
-def _check_made(dataset: Dataset, problems: Problems) -> None:
-    check_test_split(dataset, problems)
-    check_classes(dataset, problems)
-    if not problems.has_errors and not len(target_labels(dataset.splits["train"])):
-        problems.error("Nothing to learn or to score", "no training photo has a box")

@@ -9,7 +9,7 @@ _CIRCLE = np.stack([np.cos(np.linspace(0, 2 * np.pi, 20)), np.sin(np.linspace(0,
 
 
 class Canvas:
-    """Draws on uint8 [H,W,3] `pixels`, at `scale` pixels a unit, and remembers the extent of what it drew."""
+    """Draws on uint8 [H,W,3] `pixels`, at `scale` pixels per unit, and tracks the bounds of what it drew."""
 
     def __init__(self, pixels: np.ndarray, scale: float) -> None:
         self.pixels, self.scale = pixels, scale
@@ -30,7 +30,7 @@ class Canvas:
         """A filled ellipse, given by its two half-axes as vectors."""
         self.polygon(np.asarray(centre) + _CIRCLE @ np.array([first_axis, second_axis]), colour)
 
-    def take_extent(self) -> np.ndarray:
+    def pop_bounds(self) -> np.ndarray:
         """The xyxy box, in units, of all that was drawn since the last call."""
         points, self._drawn = np.concatenate(self._drawn), []
         return np.concatenate([points.min(axis=0), points.max(axis=0)])

@@ -1,4 +1,4 @@
-"""What is labelled. Sizes are in scene units, which are pixels at 256×192."""
+"""The labelled objects. Sizes are in scene units, which are pixels at 256×192."""
 
 import numpy as np
 

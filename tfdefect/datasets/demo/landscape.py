@@ -1,4 +1,4 @@
-"""What is not labelled: sky, hills, trees, birds, towers and wires."""
+"""The unlabelled background: sky, hills, trees, birds, towers and wires."""
 
 import cv2
 import numpy as np
@@ -15,6 +15,7 @@ _SKIES = np.array(
     ]
 )
 _FIELDS = np.array([(112, 146, 84), (138, 156, 92), (170, 164, 112), (96, 134, 92)])
+_BIRD = np.array([(-1, -0.5), (0, 0), (1, -0.6)])
 
 
 def draw_landscape(canvas: Canvas, rng: np.random.Generator) -> None:
@@ -31,41 +32,34 @@ def draw_landscape(canvas: Canvas, rng: np.random.Generator) -> None:
         waves = sum(np.sin(xs / length + rng.uniform(0, 7)) * length for length in (47, 19, 8))
         ridge = horizon + (nearness - 0.45) * 1.2 * (canvas.height - horizon) + waves * 0.17 * (1.3 - nearness)
         colour = haze + (field + rng.uniform(-10, 10, 3) - haze) * nearness
-        canvas.polygon(
-            [*zip(xs, ridge, strict=True), (xs[-1], canvas.height + 40), (xs[0], canvas.height + 40)], colour
-        )
-        for index in rng.integers(len(xs), size=rng.integers(6) if nearness > 0.5 else 0):
-            _draw_tree(
-                canvas, np.array([xs[index], ridge[index] + 2]), rng.uniform(3, 6) * nearness, colour * (0.7, 0.82, 0.7)
-            )
+        bottom = canvas.height + 40
+        canvas.polygon([*zip(xs, ridge, strict=True), (xs[-1], bottom), (xs[0], bottom)], colour)
+        if nearness > 0.5:
+            for index in rng.integers(len(xs), size=rng.integers(6)):
+                foot, radius = np.array([xs[index], ridge[index] + 2]), rng.uniform(3, 6) * nearness
+                foliage = colour * (0.7, 0.82, 0.7)
+                canvas.line([foot, foot - (0, radius)], foliage * 0.7, 0.6)
+                canvas.ellipse(foot - (0, 1.6 * radius), (radius * 0.8, 0), (0, radius), foliage)
     for _ in range(rng.integers(4)):
-        bird = rng.uniform(0, (canvas.width, horizon * 0.8)) + rng.uniform(1.5, 3) * np.array(
-            [(-1, -0.5), (0, 0), (1, -0.6)]
-        )
-        canvas.line(bird, (70, 72, 80), 0.4)
-
-
-def _draw_tree(canvas: Canvas, foot: np.ndarray, radius: float, colour: np.ndarray) -> None:
-    canvas.line([foot, foot - (0, radius)], colour * 0.7, 0.6)
-    canvas.ellipse(foot - (0, 1.6 * radius), (radius * 0.8, 0), (0, radius), colour)
+        centre = rng.uniform(0, (canvas.width, horizon * 0.8))
+        canvas.line(centre + rng.uniform(1.5, 3) * _BIRD, (70, 72, 80), 0.4)
 
 
 def draw_tower(
-    canvas: Canvas, x: float, arm_heights: np.ndarray, reach: float, steel: np.ndarray, foot: float, weight: float = 1
+    canvas: Canvas, x: float, arm_heights: np.ndarray, arm: float, steel: np.ndarray, foot: float, stroke: float = 1
 ) -> None:
-    """A lattice tower, with an arm `reach` long on both sides at each height; `weight` thins a distant one."""
-    ys = np.linspace(arm_heights[0] - 0.3 * reach, foot, 11)
-    half_widths = reach * (0.07 + 0.36 * np.linspace(0, 1, len(ys)) ** 1.7)
+    """A lattice tower, with a cross-arm of length `arm` on both sides at each height. `stroke` scales line widths."""
+    ys = np.linspace(arm_heights[0] - 0.3 * arm, foot, 11)
+    half_widths = arm * (0.07 + 0.36 * np.linspace(0, 1, len(ys)) ** 1.7)
     for side in (-1, 1):
-        canvas.line(
-            np.stack([x + side * half_widths * (-1) ** np.arange(len(ys)), ys], axis=1), steel + 22, 0.5 * weight
-        )
-        canvas.line([(x, ys[0] - 0.2 * reach), *zip(x + side * half_widths, ys, strict=True)], steel, weight)
+        zigzag = x + side * half_widths * (-1) ** np.arange(len(ys))
+        canvas.line(np.stack([zigzag, ys], axis=1), steel + 22, 0.5 * stroke)
+        canvas.line([(x, ys[0] - 0.2 * arm), *zip(x + side * half_widths, ys, strict=True)], steel, stroke)
         for y in arm_heights:
-            canvas.line([(x, y), (x + side * reach, y), (x, y - 0.22 * reach)], steel, 0.8 * weight)
+            canvas.line([(x, y), (x + side * arm, y), (x, y - 0.22 * arm)], steel, 0.8 * stroke)
             along = np.linspace(0.15, 0.9, 7)
-            rise = 0.22 * reach * (1 - along) * (np.arange(7) % 2)
-            canvas.line(np.stack([x + side * reach * along, y - rise], axis=1), steel + 22, 0.4 * weight)
+            rise = 0.22 * arm * (1 - along) * (np.arange(7) % 2)
+            canvas.line(np.stack([x + side * arm * along, y - rise], axis=1), steel + 22, 0.4 * stroke)
 
 
 def draw_wire(canvas: Canvas, start: np.ndarray, end: np.ndarray, sag: float) -> np.ndarray:

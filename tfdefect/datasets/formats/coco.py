@@ -110,7 +110,9 @@ def write_coco_labels(file: Path, photos: Sequence[Photo], class_names: Sequence
                 "area": round((x1 - x0) * (y1 - y0) if objects.areas is None else float(objects.areas[index]), 4),
                 "iscrowd": int(crowd),
             }
-            annotations.append(annotation | {"ignore": 1} if objects.ignore[index] and not crowd else annotation)
+            if objects.ignore[index] and not crowd:
+                annotation["ignore"] = 1
+            annotations.append(annotation)
     content = {
         "info": {},
         "images": [{"id": p.id, "file_name": p.name, "width": p.width, "height": p.height} for p in photos],

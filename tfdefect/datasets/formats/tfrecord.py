@@ -71,18 +71,15 @@ def _parse_objects(features: dict[str, Any], label_map: dict[int, str], file: Pa
     if not class_names and (unnamed := set(labels) - set(label_map)):
         raise ValueError(f"class {min(unnamed)} has no name; put the label map (.pbtxt) beside the records")
     class_names = class_names or [label_map[label] for label in labels]
-    extras = [
-        features.get(f"image/object/{key}") or [0] * len(class_names) for key in ("difficult", "is_crowd", "area")
-    ]
+    zeros = [0] * len(class_names)
+    extras = [features.get(f"image/object/{key}") or zeros for key in ("difficult", "is_crowd", "area")]
     if any(len(values) != len(class_names) for values in corners + extras):
         raise ValueError("its lists of classes and corners differ in length")
     if any(value > 1.5 for values in corners for value in values):
         raise ValueError("its corners look like pixels, but must be fractions of the photo's size, from 0 to 1")
     return [
-        RawObject(
-            name, (x0, y0, x1, y1), file, entry, bool(difficult or crowd), bool(crowd), area if area > 1 else None
-        )
-        for name, x0, y0, x1, y1, difficult, crowd, area in zip(class_names, *corners, *extras, strict=True)
+        RawObject(name, box, file, entry, bool(difficult or crowd), bool(crowd), area if area > 1 else None)
+        for name, box, difficult, crowd, area in zip(class_names, zip(*corners, strict=True), *extras, strict=True)
     ]
 
 

@@ -9,11 +9,11 @@ from tfdefect.datasets.leaks.fingerprints import find_matches, fingerprint
 from tfdefect.records import Dataset, Photo
 from tfdefect.threads import map_with_progress
 
-_SAME_PICTURE = 0.99  # likeness of thumbnails
+_MIN_SIMILARITY = 0.99  # correlation of thumbnails
 
 
 def describe_splits(dataset: Dataset) -> dict[str, Any]:
-    """JSON-able: the classes, each split's photos with digests of their content and labels, and the copies left out."""
+    """As JSON: the class names, each split's photos with digests of their bytes and labels, and the copies left out."""
     prefixed = len({photo.source for photos in dataset.splits.values() for photo in photos}) > 1
 
     def name(photo: Photo) -> str:
@@ -35,17 +35,19 @@ def describe_splits(dataset: Dataset) -> dict[str, Any]:
 def trained_on(description: Mapping[str, Any], photos: Sequence[Photo]) -> list[Photo]:
     """Those of `photos` that the run of `describe_splits` trained on: renamed, flipped, rescaled or re-encoded too.
 
-    The training photos need not be at hand, so all but identical files are judged by their thumbnails.
+    The training photos need not be available, so all but identical files are judged by their thumbnails.
     """
     splits = description["splits"]
-    prints = map_with_progress(fingerprint, [photo.path for photo in photos], "Comparing with the training photos")
+    paths = [photo.path for photo in photos]
+    fingerprints = map_with_progress(fingerprint, paths, "Comparing with the training photos")
     thumbnails = [base64.b64decode(entry["thumbnail"]) for entry in splits["train"]]
-    alike = {match.query for match in find_matches([item.thumbnail for item in prints], thumbnails, _SAME_PICTURE)}
+    queries = [item.thumbnail for item in fingerprints]
+    similar = {match.query for match in find_matches(queries, thumbnails, _MIN_SIMILARITY)}
     trained = {entry["photo"] for entry in splits["train"]}
-    # The run's own held-out photos were already told apart from its training photos, pixel by pixel.
+    # The run's own held-out photos were already compared with its training photos, pixel by pixel.
     held_out = {entry["photo"] for split, entries in splits.items() if split != "train" for entry in entries}
     return [
         photo
-        for index, (photo, (digest, _, blank)) in enumerate(zip(photos, prints, strict=True))
-        if (digest in trained and not blank) or (index in alike and digest not in held_out)
+        for index, (photo, (digest, _, blank)) in enumerate(zip(photos, fingerprints, strict=True))
+        if (digest in trained and not blank) or (index in similar and digest not in held_out)
     ]
