@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.support.flights import BROKEN, INSULATOR, save
 from tests.support.painted import predictor
-from tfdefect.flight.inputs import Source
+from tfdefect.flight.inputs import MediaSource
 from tfdefect.flight.journal import open_journal
 from tfdefect.flight.outputs import write_summaries
 
@@ -31,11 +31,11 @@ def titles(page):
 
 
 def test_findings_are_ranked_and_filtered_and_names_stay_text(page, tmp_path):
-    flight, classes = tmp_path / "flight", ("</script>" + MARKUP, "broken")
+    flight, class_names = tmp_path / "flight", ("</script>" + MARKUP, "broken")
     save(flight / f"{MARKUP} #1.png", (*BROKEN[:5], 0.4))
     save(flight / "two.png", (*INSULATOR[:5], 0.6), BROKEN), save(flight / "clean.png")
     (flight / "<i>cut.png").touch()
-    predictor(classes=classes, defect_classes=classes).predict(flight, tmp_path / "out")
+    predictor(classes=class_names, defect_classes=class_names).predict(flight, tmp_path / "out")
     errors, requests = [], []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.append(request.url))
@@ -43,7 +43,7 @@ def test_findings_are_ranked_and_filtered_and_names_stay_text(page, tmp_path):
 
     assert page.locator(".card b").all_text_contents() == ["4", "2", "1", "1"]
     assert page.locator("#problems li").inner_text().startswith("<i>cut.png: not a readable")
-    assert titles(page) == ["broken 0.80", f"{classes[0]} 0.60", "broken 0.40"]
+    assert titles(page) == ["broken 0.80", f"{class_names[0]} 0.60", "broken 0.40"]
     widths = "() => Promise.all([...document.images].map((image) => image.decode().then(() => image.naturalWidth)))"
     assert page.evaluate(widths) == [224] * 3
     page.select_option("#class", "1")
@@ -63,8 +63,8 @@ def test_ten_thousand_photos_put_one_page_of_findings_in_the_document(page, tmp_
     out = tmp_path / "out"
     (result,) = predictor().predict(save(tmp_path / "0.png", BROKEN), out)
     with open_journal(out) as journal:
-        sources = [Source(f"{number}.png", result.path) for number in range(10_000)]
-        journal.enlist(sources)
+        sources = [MediaSource(f"{number}.png", result.path) for number in range(10_000)]
+        journal.set_sources(sources)
         for source in sources[1:]:
             journal.add(result.model_copy(update={"photo": source.name}), last=True)
         write_summaries(journal)

@@ -19,7 +19,8 @@ def save(path, *objects, size=(96, 64), **options):
 def numbered_flight(folder, count):
     """Photo `n` has a defect at x = n, unless n is a multiple of 3."""
     for number in range(count):
-        save(folder / f"{number:02}.png", *[(1, number, 40, number + 8, 48, 0.8)] * (number % 3 > 0))
+        objects = [(1, number, 40, number + 8, 48, 0.8)] if number % 3 else []
+        save(folder / f"{number:02}.png", *objects)
     return folder
 
 

@@ -1,4 +1,4 @@
-"""From files, folders, globs and arrays to the list of what a job must account for."""
+"""Expanding files, folders, globs and arrays into the list of a job's inputs."""
 
 import glob
 import hashlib
@@ -22,62 +22,64 @@ log = logging.getLogger(__name__)
 Input = str | os.PathLike[str] | np.ndarray
 Inputs = Input | Iterable[Input]
 
-# Pictures and videos that cannot be decoded here. They are listed, so that they show as unreadable and do not vanish.
-_OTHER_STILL_SUFFIXES = {
+# Formats that cannot be decoded. Such files are still listed, so that they are reported as unreadable.
+_UNSUPPORTED_PHOTO_SUFFIXES = {
     *(".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw", ".iiq", ".3fr"),
     *(".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2", ".gif", ".insp"),
 }
-UNREAD_SUFFIXES = _OTHER_STILL_SUFFIXES | {".insv", ".mxf", ".3gp", ".flv", ".h264", ".h265"}
-_LISTED_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES | UNREAD_SUFFIXES
+UNSUPPORTED_SUFFIXES = _UNSUPPORTED_PHOTO_SUFFIXES | {".insv", ".mxf", ".3gp", ".flv", ".h264", ".h265"}
+_LISTED_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES | UNSUPPORTED_SUFFIXES
 _WILDCARD = re.compile(r"[*?[]")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Source:
+class MediaSource:
+    """A photo, a video or an array to examine."""
+
     name: str
-    content: str | np.ndarray  # an absolute path, or pixels
+    content: str | np.ndarray  # an absolute path, or uint8 RGB pixels [H,W,3]
 
     @property
     def path(self) -> Path | None:
         return Path(self.content) if isinstance(self.content, str) else None
 
     @property
-    def shown_path(self) -> str | None:
+    def printable_path(self) -> str | None:
         return printable(self.content) if isinstance(self.content, str) else None
 
-    def stamp(self) -> str:
-        """Changes when the content does."""
+    def signature(self) -> str:
+        """A file's size and modification time, or an array's hash: it changes with the content."""
         if not isinstance(self.content, str):
             return hashlib.sha256(self.content.tobytes()).hexdigest()
         try:
-            status = Path(self.content).stat()
+            stat = Path(self.content).stat()
         except OSError:
             return ""
-        return f"{status.st_size} {status.st_mtime_ns}"
+        return f"{stat.st_size} {stat.st_mtime_ns}"
 
 
-def list_sources(inputs: Inputs) -> tuple[list[Source], str]:
+def list_sources(inputs: Inputs) -> tuple[list[MediaSource], str]:
     """Each array, then each file once and by name; and the folder that the files' names are relative to."""
     single = isinstance(inputs, str | os.PathLike) or (isinstance(inputs, np.ndarray) and inputs.ndim != 4)
-    arrays: list[Source] = []
+    arrays: list[MediaSource] = []
     files: set[str] = set()
     roots = []
-    for given in [inputs] if single or not isinstance(inputs, Iterable) else inputs:
-        if isinstance(given, str | os.PathLike):
-            root, found = _expand(os.path.abspath(Path(given).expanduser()))  # noqa: PTH100 - links keep their names
-            if not found:
-                raise UserError(f"{given}: {'holds no photo or video' if Path(root).exists() else 'no such folder'}")
+    for item in [inputs] if single or not isinstance(inputs, Iterable) else inputs:
+        if isinstance(item, str | os.PathLike):
+            root, paths = _expand(os.path.abspath(Path(item).expanduser()))  # noqa: PTH100 - links keep their names
+            if not paths:
+                raise UserError(f"{item}: {'holds no photo or video' if Path(root).exists() else 'no such folder'}")
             roots.append(root)
-            files.update(found)
-        elif isinstance(given, np.ndarray) and given.dtype == np.uint8 and given.shape[2:] == (3,) and given.size:
-            arrays.append(Source(f"array {len(arrays)}", given))
+            files.update(paths)
+        elif isinstance(item, np.ndarray) and item.dtype == np.uint8 and item.shape[2:] == (3,) and item.size:
+            arrays.append(MediaSource(f"array {len(arrays)}", item))
         else:
-            kind = f"{given.dtype} {list(given.shape)}" if isinstance(given, np.ndarray) else type(given).__name__
+            kind = f"{item.dtype} {list(item.shape)}" if isinstance(item, np.ndarray) else type(item).__name__
             raise UserError(f"A photo is a path or a uint8 [H,W,3] RGB array, not {kind}.")
     if not arrays and not files:
         raise UserError("No photos were given.")
     root = os.path.commonpath(roots) if roots else ""
-    named = (Source(printable(os.path.relpath(file, root)).replace(os.sep, "/"), file) for file in files)
+    named = (MediaSource(printable(os.path.relpath(file, root)).replace(os.sep, "/"), file) for file in files)
     return arrays + sorted(named, key=lambda source: source.name), printable(root)
 
 
@@ -87,55 +89,55 @@ def printable(text: str) -> str:
 
 
 def is_dangling(path: str | Path) -> bool:
-    """Whether this is a link to nothing. It may stand for a whole card that is not mounted."""
+    """Whether this is a link to nothing. It may stand for a whole memory card that is not mounted."""
     return os.path.islink(path) and not os.path.exists(path)  # noqa: PTH110, PTH114 - quicker than a Path each
 
 
-def _expand(given: str) -> tuple[str, list[str]]:
+def _expand(pattern: str) -> tuple[str, list[str]]:
     """The folder that a file, folder or glob starts in, and its files."""
-    path = Path(given)
+    path = Path(pattern)
     if path.is_dir():
-        return given, _pictures(_walk(given))
-    if os.path.lexists(given):
-        return str(path.parent), [given]
-    if not _WILDCARD.search(given):
-        raise UserError(f"{given}: no such file or folder")
+        return pattern, _media_files(_walk(pattern))
+    if os.path.lexists(pattern):
+        return str(path.parent), [pattern]
+    if not _WILDCARD.search(pattern):
+        raise UserError(f"{pattern}: no such file or folder")
     root = next(parent for parent in path.parents if parent.is_dir())  # its own name may hold brackets
     matches = (root / match for match in glob.iglob(str(path.relative_to(root)), root_dir=root, recursive=True))  # noqa: PTH207
-    wanted = (match for match in matches if not any(map(_is_our_output, (match, *match.parents))))
+    wanted = (match for match in matches if not any(map(_is_output_folder, (match, *match.parents))))
     files = (file for match in wanted for file in (_walk(str(match)) if match.is_dir() else [str(match)]))
-    return str(root), _pictures(dict.fromkeys(files))
+    return str(root), _media_files(dict.fromkeys(files))
 
 
 def _walk(folder: str) -> Iterator[str]:
     """Every file below a folder that is not hidden; and every folder that cannot be listed, with a final separator."""
     visited: set[str] = set()
-    unlisted: list[OSError] = []
-    for parent, subfolders, names in os.walk(folder, followlinks=True, onerror=unlisted.append):
-        if (real := os.path.realpath(parent)) in visited or _is_our_output(Path(parent)):
+    errors: list[OSError] = []
+    for parent, subfolders, names in os.walk(folder, followlinks=True, onerror=errors.append):
+        if (real := os.path.realpath(parent)) in visited or _is_output_folder(Path(parent)):
             subfolders.clear()
             continue
         visited.add(real)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
         yield from (parent + os.sep + name for name in names if not name.startswith("."))
-    yield from (f"{error.filename}{os.sep}" for error in unlisted)
+    yield from (f"{error.filename}{os.sep}" for error in errors)
 
 
-def _is_our_output(folder: Path) -> bool:
+def _is_output_folder(folder: Path) -> bool:
     return folder.name in (layout.CROPS, layout.ANNOTATED) and (folder.parent / layout.JOURNAL).exists()
 
 
-def _pictures(files: Iterable[str]) -> list[str]:
+def _media_files(files: Iterable[str]) -> list[str]:
     parts = [os.path.splitext(file) for file in files]  # noqa: PTH122 - far quicker and smaller than a Path each
-    developed = {stem for stem, suffix in parts if suffix.lower() in PHOTO_SUFFIXES}
-    pictures, others = [], Counter[str]()
+    photo_stems = {stem for stem, suffix in parts if suffix.lower() in PHOTO_SUFFIXES}
+    media, others = [], Counter[str]()
     for stem, suffix in parts:
-        twin = suffix.lower() in _OTHER_STILL_SUFFIXES and stem in developed  # such as the raw file of a JPEG
+        redundant = suffix.lower() in _UNSUPPORTED_PHOTO_SUFFIXES and stem in photo_stems  # a raw file beside its JPEG
         listed = suffix.lower() in _LISTED_SUFFIXES or stem.endswith(os.sep) or is_dangling(stem + suffix)
-        if listed and not twin:
-            pictures.append(stem + suffix)
+        if listed and not redundant:
+            media.append(stem + suffix)
         else:
             others[printable(suffix.lower()) or "without a suffix"] += 1
     if others:
         log.info("Other files, left out: %s.", ", ".join(f"{count} {kind}" for kind, count in others.most_common(12)))
-    return pictures
+    return media

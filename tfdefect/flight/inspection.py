@@ -16,8 +16,8 @@ from PIL import Image
 from tfdefect.errors import UserError
 from tfdefect.flight import tables
 from tfdefect.flight.journal import open_journal
-from tfdefect.flight.pictures import draw_result
 from tfdefect.flight.results import Job, PhotoResult, Status
+from tfdefect.flight.visualization import draw_result
 from tfdefect.media.photos import read_photo
 from tfdefect.media.video import read_frames
 from tfdefect.tables import notebook_html
@@ -25,7 +25,7 @@ from tfdefect.tables import notebook_html
 if TYPE_CHECKING:
     import pandas
 
-SHOWN = 10  # rows in a notebook, and unexamined photos in the terminal
+MAX_SHOWN = 10  # rows in a notebook, and unexamined photos in the terminal
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +56,7 @@ class Inspection:
 
     @property
     def unexamined(self) -> int:
-        """How many photos nothing can be said about."""
+        """The number of photos and frames that were unreadable or not examined."""
         return self.statuses[Status.UNREADABLE] + self.statuses[Status.NOT_EXAMINED]
 
     def to_dataframe(self) -> pandas.DataFrame:
@@ -72,7 +72,7 @@ class Inspection:
         return pandas.DataFrame(tables.photo_rows(self), columns=list(tables.PHOTO_COLUMNS))
 
     def picture(self, index: int, pixels: np.ndarray | None = None) -> Image.Image:
-        """One result drawn on its photo. `pixels` is needed where the photo was given as an array."""
+        """One result drawn on its photo. `pixels` [H,W,3] is needed where the photo was given as an array."""
         result = self[index]
         if not result.examined:
             raise UserError(f"{result.photo} was not examined: {result.note}")
@@ -84,18 +84,21 @@ class Inspection:
         return Image.fromarray(draw_result(result, pixels, self.job.model.classes))
 
     def __repr__(self) -> str:
-        return "\n".join(self._lines())
+        return "\n".join(self._summary_lines())
 
     def _repr_html_(self) -> str:
         columns = tables.PHOTO_COLUMNS[:7]
-        rows = [["" if row[c] is None else row[c] for c in columns] for row in islice(tables.photo_rows(self), SHOWN)]
-        return notebook_html(self._lines(), [columns, *rows])
+        rows = islice(tables.photo_rows(self), MAX_SHOWN)
+        cells = [["" if row[column] is None else row[column] for column in columns] for row in rows]
+        return notebook_html(self._summary_lines(), [columns, *cells])
 
-    def _lines(self) -> list[str]:
+    def _summary_lines(self) -> list[str]:
         lines = [
             f"{len(self)} photos and frames: {self.statuses[Status.FINDINGS]} with findings, "
             f"{self.statuses[Status.NO_FINDINGS]} without, {self.unexamined} not examined."
         ]
-        unexamined = islice((result for result in self if not result.examined), min(SHOWN, self.unexamined))
+        unexamined = islice((result for result in self if not result.examined), min(MAX_SHOWN, self.unexamined))
         lines += [f"Not examined: {result.photo}: {result.note}" for result in unexamined]
-        return lines + [f"... and {self.unexamined - SHOWN} more."] * (self.unexamined > SHOWN)
+        if self.unexamined > MAX_SHOWN:
+            lines.append(f"... and {self.unexamined - MAX_SHOWN} more.")
+        return lines

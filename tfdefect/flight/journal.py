@@ -1,18 +1,17 @@
 """A job's results on disk, in SQLite: they survive any interruption, and take no memory."""
 
-from __future__ import annotations
-
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Self
 
 from pydantic import ValidationError
 
 from tfdefect.errors import UserError
 from tfdefect.flight import layout
-from tfdefect.flight.inputs import Source
+from tfdefect.flight.inputs import MediaSource
 from tfdefect.flight.results import Job, PhotoResult, Status
 
 COMMIT_SECONDS = 2.0
@@ -28,85 +27,86 @@ CREATE INDEX IF NOT EXISTS results_by_file ON results (name, last, frame);
 
 class Journal:
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
-        self.folder, self._connection, self._committed = folder, connection, time.monotonic()
-        self._run = connection.execute
+        self.folder, self._connection, self._last_commit = folder, connection, time.monotonic()
+        self._execute = connection.execute
 
     @property
     def job(self) -> Job:
-        row = self._run("SELECT body FROM job").fetchone()
+        row = self._execute("SELECT body FROM job").fetchone()
         try:
             return Job.model_validate_json(row[0] if row else "")
         except ValidationError:
             raise UserError(f"{self.folder}: its job never started, or was written by another version") from None
 
-    def begin(self, job: Job) -> None:
-        """Start a job, or make sure that it is the one in the journal."""
+    def start(self, job: Job) -> None:
+        """Start a job, or check that it is the one in the journal."""
         self._connection.executescript(_SCHEMA)
-        self._run("INSERT INTO job SELECT ? WHERE NOT EXISTS (SELECT * FROM job)", [job.model_dump_json()])
+        self._execute("INSERT INTO job SELECT ? WHERE NOT EXISTS (SELECT * FROM job)", [job.model_dump_json()])
         if differences := job.differences(self.job):
             raise UserError(
                 f"{self.folder} holds another job (these differ: {', '.join(differences)}). Choose another --out."
             )
 
-    def enlist(self, sources: Sequence[Source]) -> None:
-        """Make these the job's files. New, changed and unreadable ones are left to do."""
+    def set_sources(self, sources: Sequence[MediaSource]) -> None:
+        """Make these the job's files. New, changed and unreadable ones count as unfinished."""
         names = {source.name for source in sources}
-        gone = [(name,) for (name,) in self._run("SELECT name FROM files") if name not in names]
-        for name in gone:
-            if self._run("SELECT status FROM results WHERE name = ?", name).fetchall() != [(Status.UNREADABLE,)]:
+        removed = [(name,) for (name,) in self._execute("SELECT name FROM files") if name not in names]
+        for name in removed:
+            if self._execute("SELECT status FROM results WHERE name = ?", name).fetchall() != [(Status.UNREADABLE,)]:
                 raise UserError(
                     f"The job in {self.folder} includes {name[0]}, which is not among the photos given now. "
                     "Give them all, or choose another --out."
                 )
-        self._connection.executemany("DELETE FROM files WHERE name = ?", gone)
-        self._run("DELETE FROM results WHERE status = ?", [Status.UNREADABLE])
+        self._connection.executemany("DELETE FROM files WHERE name = ?", removed)
+        self._execute("DELETE FROM results WHERE status = ?", [Status.UNREADABLE])
         for source in sources:
-            stamp = source.stamp()
-            if self._run("SELECT stamp FROM files WHERE name = ?", [source.name]).fetchone() != (stamp,):
-                self._run("DELETE FROM results WHERE name = ?", [source.name])
-                self._run("REPLACE INTO files VALUES (?, ?, ?, 0)", [source.name, source.shown_path, stamp])
+            signature = source.signature()
+            if self._execute("SELECT stamp FROM files WHERE name = ?", [source.name]).fetchone() != (signature,):
+                self._execute("DELETE FROM results WHERE name = ?", [source.name])
+                self._execute("REPLACE INTO files VALUES (?, ?, ?, 0)", [source.name, source.printable_path, signature])
 
     def next_frame(self, name: str) -> int | None:
-        """Where a file is to be taken up: 0 if it is untouched, None if it is finished."""
-        last, frame = self._run("SELECT max(last), max(frame) FROM results WHERE name = ?", [name]).fetchone()
-        return None if last else 0 if frame is None else frame + 1
+        """The frame at which a file resumes: 0 if it is untouched, None if it is finished."""
+        last, frame = self._execute("SELECT max(last), max(frame) FROM results WHERE name = ?", [name]).fetchone()
+        if last:
+            return None
+        return 0 if frame is None else frame + 1
 
     def add(self, result: PhotoResult, last: bool) -> None:
-        body = result.model_dump_json(exclude_defaults=True)
-        self._run("INSERT INTO results VALUES (?, ?, ?, ?, ?)", [result.photo, last, result.frame, result.status, body])
-        if time.monotonic() > self._committed + COMMIT_SECONDS:
+        values = [result.photo, last, result.frame, result.status, result.model_dump_json(exclude_defaults=True)]
+        self._execute("INSERT INTO results VALUES (?, ?, ?, ?, ?)", values)
+        if time.monotonic() > self._last_commit + COMMIT_SECONDS:
             self.commit()
 
     def commit(self) -> None:
         self._connection.commit()
-        self._committed = time.monotonic()
+        self._last_commit = time.monotonic()
 
     def is_annotated(self, name: str) -> bool:
-        return bool(self._run("SELECT annotated FROM files WHERE name = ?", [name]).fetchone()[0])
+        return bool(self._execute("SELECT annotated FROM files WHERE name = ?", [name]).fetchone()[0])
 
     def mark_annotated(self, name: str) -> None:
-        self._run("UPDATE files SET annotated = 1 WHERE name = ?", [name])
+        self._execute("UPDATE files SET annotated = 1 WHERE name = ?", [name])
         self.commit()
 
     def results_of(self, name: str) -> Iterator[PhotoResult]:
-        rows = self._run("SELECT body FROM results WHERE name = ? ORDER BY last, frame", [name])
+        rows = self._execute("SELECT body FROM results WHERE name = ? ORDER BY last, frame", [name])
         return (PhotoResult.model_validate_json(body) for (body,) in rows)
 
     def __iter__(self) -> Iterator[PhotoResult]:
         """Every result, by name, and a `not examined` one for each file that is unfinished."""
-        for name, path in self._run("SELECT name, path FROM files ORDER BY name"):
+        for name, path in self._execute("SELECT name, path FROM files ORDER BY name"):
             yield from self.results_of(name)
             if (frame := self.next_frame(name)) is not None:
                 note = f"the job stopped before {f'frame {frame}' if frame else 'it'}"
                 yield PhotoResult(photo=name, path=path, status=Status.NOT_EXAMINED, note=note)
 
-    def absorb(self, others: Iterable[Journal]) -> None:
-        """Take over other journals' files and results, in place of any of the same names."""
-        for other in others:
-            self._connection.executemany("DELETE FROM results WHERE name = ?", other._run("SELECT name FROM files"))
-            self._connection.executemany("REPLACE INTO files VALUES (?, ?, ?, ?)", other._run("SELECT * FROM files"))
-            results = other._run("SELECT * FROM results")
-            self._connection.executemany("INSERT INTO results VALUES (?, ?, ?, ?, ?)", results)
+    def merge(self, other: Self) -> None:
+        """Copy another journal's files and results, replacing any of the same names."""
+        executemany = self._connection.executemany
+        executemany("DELETE FROM results WHERE name = ?", other._execute("SELECT name FROM files"))
+        executemany("REPLACE INTO files VALUES (?, ?, ?, ?)", other._execute("SELECT * FROM files"))
+        executemany("INSERT INTO results VALUES (?, ?, ?, ?, ?)", other._execute("SELECT * FROM results"))
 
 
 @contextmanager

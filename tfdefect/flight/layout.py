@@ -1,4 +1,4 @@
-"""The names inside an output folder."""
+"""File names inside an output folder."""
 
 JOURNAL = "progress.sqlite"
 LOCK = ".lock"
@@ -14,5 +14,5 @@ LABEL_STUDIO = "label-studio.json"
 LABEL_STUDIO_CONFIG = "label-studio-config.xml"
 REPORT = "report.html"
 
-# These are made from the journal whenever a job ends.
+# These are rewritten from the journal whenever a job ends.
 SUMMARIES = (PHOTOS_CSV, DETECTIONS_CSV, COCO_RESULTS, GEOJSON, CVAT, LABEL_STUDIO, LABEL_STUDIO_CONFIG, REPORT)

@@ -1,4 +1,4 @@
-"""The output folder: claiming it, and writing every summary of the journal in it."""
+"""The output folder: locking it, and writing the tables and the report from its journal."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -13,15 +13,15 @@ from tfdefect.errors import UserError
 from tfdefect.files import replacing
 from tfdefect.flight import layout, prelabels, tables
 from tfdefect.flight.journal import Journal, open_journal
-from tfdefect.flight.pictures import annotated_name
 from tfdefect.flight.results import Job, PhotoResult
+from tfdefect.flight.visualization import annotated_name
 from tfdefect.reports.drawing import class_colour
 from tfdefect.reports.page import write_page
 
 
 @contextmanager
-def claimed(folder: Path, job: Job) -> Iterator[Journal]:
-    """The journal of `job` in a folder that no other process is using, and where nobody's files would be replaced."""
+def open_output_folder(folder: Path, job: Job) -> Iterator[Journal]:
+    """Lock the folder and open the journal of `job`. Refuses a folder whose other files would be overwritten."""
     if not (folder / layout.JOURNAL).exists():
         for name in (*layout.SUMMARIES, layout.CROPS, layout.ANNOTATED):
             if (folder / name).exists():
@@ -29,7 +29,7 @@ def claimed(folder: Path, job: Job) -> Iterator[Journal]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / layout.LOCK, blocking=False), open_journal(folder, create=True) as journal:
-            journal.begin(job)
+            journal.start(job)
             yield journal
     except Timeout:
         raise UserError(f"{folder} is in use by another process. Each shard needs its own --out.") from None
@@ -43,41 +43,41 @@ def remove_summaries(folder: Path) -> None:
 
 def write_summaries(journal: Journal) -> None:
     model = journal.job.model
-    writers: dict[str, Callable[[Path], object]] = {
-        layout.DETECTIONS_CSV: lambda to: tables.write_csv(
-            to, tables.DETECTION_COLUMNS, tables.detection_rows(journal)
-        ),
-        layout.COCO_RESULTS: lambda to: tables.write_coco_results(to, journal, model),
-        layout.GEOJSON: lambda to: tables.write_geojson(to, journal),
-        layout.CVAT: lambda to: prelabels.write_cvat(to, journal, model.classes),
-        layout.LABEL_STUDIO: lambda to: prelabels.write_label_studio(to, journal, model.preset),
-        layout.LABEL_STUDIO_CONFIG: lambda to: prelabels.write_label_studio_config(to, model.classes),
-        layout.REPORT: lambda to: _write_report(to, journal),
-        layout.PHOTOS_CSV: lambda to: tables.write_csv(to, tables.PHOTO_COLUMNS, tables.photo_rows(journal)),
-    }
-    for name, write in writers.items():
+
+    def write(name: str, writer: Callable[..., None], *arguments: object) -> None:
         with replacing(journal.folder / name) as partial:
-            write(partial)
+            writer(partial, *arguments)
+
+    write(layout.DETECTIONS_CSV, tables.write_csv, tables.DETECTION_COLUMNS, tables.detection_rows(journal))
+    write(layout.COCO_RESULTS, tables.write_coco_results, journal, model)
+    write(layout.GEOJSON, tables.write_geojson, journal)
+    write(layout.CVAT, prelabels.write_cvat, journal, model.classes)
+    write(layout.LABEL_STUDIO, prelabels.write_label_studio, journal, model.preset)
+    write(layout.LABEL_STUDIO_CONFIG, prelabels.write_label_studio_config, model.classes)
+    write(layout.REPORT, _write_report, journal)
+    write(layout.PHOTOS_CSV, tables.write_csv, tables.PHOTO_COLUMNS, tables.photo_rows(journal))
 
 
 def _write_report(path: Path, journal: Journal) -> None:
-    job = journal.job
-    model = job.model
-    notes = [f"This is shard {job.shard[0]} of {job.shard[1]}, not the whole flight."] * (job.shard[1] > 1)
-    notes += [f"Of videos, only one frame in {job.every} was examined."] * (job.every > 1)
-    notes += ["Tiling was off, so small defects in large photos may have been missed."] * (job.tiles == "off")
-    classes = [
+    job, notes = journal.job, []
+    if job.shard[1] > 1:
+        notes.append(f"This is shard {job.shard[0]} of {job.shard[1]}, not the whole flight.")
+    if job.every > 1:
+        notes.append(f"Of videos, only one frame in {job.every} was examined.")
+    if job.tiles == "off":
+        notes.append("Tiling was off, so small defects in large photos may have been missed.")
+    defect_classes = [
         {"label": label, "name": name, "threshold": job.thresholds[label], "colour": class_colour(label)}
-        for label, name in enumerate(model.classes)
-        if name in (model.defect_classes or model.classes)
+        for label, name in enumerate(job.model.classes)
+        if name in (job.model.defect_classes or job.model.classes)
     ]
     write_page(
         path,
         "flight.html",
         title=f"Inspection of {Path(job.root).name or 'photos'}",
         notes=notes,
-        preset=model.preset,
-        classes=classes,
+        preset=job.model.preset,
+        defect_classes=defect_classes,
         photos=(_page_entry(result, journal) for result in journal),
     )
 
@@ -93,5 +93,5 @@ def _page_entry(result: PhotoResult, journal: Journal) -> dict[str, Any] | int:
         **result.model_dump(mode="json", include={"photo", "status", "frame", "seconds", "note"}, exclude_none=True),
         **result.position.model_dump(include={"latitude", "longitude", "time"}, exclude_none=True),
         "link": target and quote(target.replace(os.sep, "/"), errors="surrogateescape"),
-        "findings": [[found.label, found.score, found.crop] for found in result.findings],
+        "findings": [[finding.label, finding.score, finding.crop] for finding in result.findings],
     }

@@ -16,20 +16,20 @@ from tfdefect.reports.drawing import class_colour
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def write_cvat(path: Path, results: Iterable[PhotoResult], classes: Sequence[str]) -> None:
+def write_cvat(path: Path, results: Iterable[PhotoResult], class_names: Sequence[str]) -> None:
     """The format "CVAT for images 1.1"."""
-    names = [_xml_text(name) for name in classes]
+    names = [_xml_text(name) for name in class_names]
     with path.open("wb") as file, etree.xmlfile(file, encoding="utf-8") as xml:
         xml.write_declaration()
         with xml.element("annotations"):
             labels = E.labels(*(E.label(E.name(name)) for name in names))
             xml.write(E.version("1.1"), E.meta(E.task(labels)), pretty_print=True)
-            for number, result in enumerate(_photos(results)):
+            for index, result in enumerate(_examined_photos(results)):
                 size = {"width": str(result.width), "height": str(result.height)}
-                image = E.image(id=str(number), name=_xml_text(result.photo), **size)
-                for found in result.detections:
-                    corners = dict(zip(("xtl", "ytl", "xbr", "ybr"), map(str, found.box), strict=True))
-                    image.append(E.box(label=names[found.label], source="auto", occluded="0", z_order="0", **corners))
+                image = E.image(id=str(index), name=_xml_text(result.photo), **size)
+                for detection in result.detections:
+                    box = dict(zip(("xtl", "ytl", "xbr", "ybr"), map(str, detection.box), strict=True))
+                    image.append(E.box(label=names[detection.label], source="auto", occluded="0", z_order="0", **box))
                 xml.write(image, pretty_print=True)
 
 
@@ -41,25 +41,25 @@ def write_label_studio(path: Path, results: Iterable[PhotoResult], model_name: s
             "predictions": [
                 {
                     "model_version": model_name,
-                    "score": max((found.score for found in result.findings), default=0.0),
+                    "score": max((detection.score for detection in result.findings), default=0.0),
                     "result": list(_regions(result)),
                 }
             ],
         }
-        for result in _photos(results)
+        for result in _examined_photos(results)
     )
     write_json_list(path, tasks)
 
 
-def write_label_studio_config(path: Path, classes: Sequence[str]) -> None:
+def write_label_studio_config(path: Path, class_names: Sequence[str]) -> None:
     """The labelling interface that those tasks refer to."""
-    labels = (E.Label(value=_xml_text(name), background=class_colour(label)) for label, name in enumerate(classes))
+    labels = (E.Label(value=_xml_text(name), background=class_colour(label)) for label, name in enumerate(class_names))
     image = E.Image(name="image", value="$image", zoom="true")
     view = E.View(image, E.RectangleLabels(*labels, name="label", toName="image"))
     path.write_bytes(etree.tostring(view, encoding="utf-8", pretty_print=True))
 
 
-def _photos(results: Iterable[PhotoResult]) -> Iterator[PhotoResult]:
+def _examined_photos(results: Iterable[PhotoResult]) -> Iterator[PhotoResult]:
     """Photo files that were examined. An empty entry for any other would come back as labelled background."""
     return (result for result in results if result.examined and result.path and result.frame is None)
 
@@ -70,22 +70,22 @@ def _served_name(result: PhotoResult) -> str:
 
 
 def _regions(result: PhotoResult) -> Iterator[dict[str, Any]]:
+    """Label Studio's rectangles, in percent of the photo's size."""
     assert result.width and result.height
-    for number, found in enumerate(result.detections):
-        left, top, right, bottom = (
-            100 * v / side for v, side in zip(found.box, (result.width, result.height) * 2, strict=True)
-        )
+    size = (result.width, result.height) * 2
+    for index, detection in enumerate(result.detections):
+        left, top, right, bottom = (100 * value / side for value, side in zip(detection.box, size, strict=True))
         shape = {"x": left, "y": top, "width": right - left, "height": bottom - top, "rotation": 0}
         yield {
-            "id": f"box{number}",
+            "id": f"box{index}",
             "type": "rectanglelabels",
             "from_name": "label",
             "to_name": "image",
             "original_width": result.width,
             "original_height": result.height,
             "image_rotation": 0,
-            "value": shape | {"rectanglelabels": [found.name]},
-            "score": found.score,
+            "value": shape | {"rectanglelabels": [detection.name]},
+            "score": detection.score,
         }
 
 

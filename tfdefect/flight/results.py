@@ -1,19 +1,13 @@
 """What is recorded about a job, and about each photo or video frame in it."""
 
-from __future__ import annotations
-
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from tfdefect.inference.tiling import Tiles
 from tfdefect.media.position import Position
 from tfdefect.metadata import Metadata
-
-
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
 
 
 class Status(StrEnum):
@@ -23,7 +17,7 @@ class Status(StrEnum):
     NOT_EXAMINED = "not examined"
 
 
-class Found(_Record):
+class DetectedObject(BaseModel, frozen=True):
     """A detection at or above its class's threshold."""
 
     label: int
@@ -31,10 +25,10 @@ class Found(_Record):
     defect: bool
     score: float
     box: tuple[float, float, float, float]  # xyxy in pixels of the upright photo
-    crop: str | None = None  # a picture of it, relative to the output folder
+    crop: str | None = None  # the path of its crop, relative to the output folder
 
 
-class PhotoResult(_Record):
+class PhotoResult(BaseModel, frozen=True):
     photo: str  # its path below the folder that all the job's files share
     status: Status
     path: str | None = None  # None for an array
@@ -43,7 +37,7 @@ class PhotoResult(_Record):
     width: int | None = None
     height: int | None = None
     tiles: int = 0
-    detections: tuple[Found, ...] = ()  # best first
+    detections: tuple[DetectedObject, ...] = ()  # highest score first
     position: Position = Position()
     note: str = ""
 
@@ -52,23 +46,23 @@ class PhotoResult(_Record):
         return self.status in (Status.FINDINGS, Status.NO_FINDINGS)
 
     @property
-    def findings(self) -> list[Found]:
+    def findings(self) -> list[DetectedObject]:
         """The detections that are defects."""
-        return [found for found in self.detections if found.defect]
+        return [detection for detection in self.detections if detection.defect]
 
 
-class Job(_Record):
-    """All that decides the results. A job continues, and shards merge, only where it is the same."""
+class Job(BaseModel, frozen=True):
+    """Everything that determines the results. A job resumes, and shards merge, only if this is unchanged."""
 
     format_version: Literal[1] = 1
     model: Metadata
     weights: str  # a digest
     thresholds: tuple[float, ...]
     tiles: Tiles
-    every: int  # video frames from one that is examined to the next
+    every: int  # the stride between examined video frames
     root: str  # the folder that all its files share
     shard: tuple[int, int] = (1, 1)  # this one, counted from 1, and how many there are
     listing: str = ""  # of a shard: a digest of the names in the whole job
 
-    def differences(self, other: Job) -> list[str]:
+    def differences(self, other: Self) -> list[str]:
         return [name for name in Job.model_fields if getattr(self, name) != getattr(other, name)]

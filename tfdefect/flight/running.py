@@ -11,13 +11,13 @@ from tqdm.auto import tqdm
 
 from tfdefect.errors import UserError
 from tfdefect.flight import layout
-from tfdefect.flight.examining import Detect, Shot, examine
-from tfdefect.flight.inputs import Source
+from tfdefect.flight.detection import DetectFn, Sample, detect_sources
+from tfdefect.flight.inputs import MediaSource
 from tfdefect.flight.inspection import Inspection
 from tfdefect.flight.journal import open_journal
-from tfdefect.flight.outputs import claimed, remove_summaries, write_summaries
-from tfdefect.flight.pictures import annotate, with_crops
+from tfdefect.flight.outputs import open_output_folder, remove_summaries, write_summaries
 from tfdefect.flight.results import Job, PhotoResult
+from tfdefect.flight.visualization import annotate, save_crops
 from tfdefect.inference.tiling import Tiles, check_tiles
 
 log = logging.getLogger(__name__)
@@ -31,26 +31,28 @@ def check_options(tiles: Tiles, every: int, shard: tuple[int, int]) -> None:
         raise UserError(f"Shards count from 1/N to N/N, so there is no {shard[0]}/{shard[1]}.")
 
 
-def run_job(detect: Detect, job: Job, sources: Sequence[Source], out: Path | None, annotated: bool) -> Inspection:
-    """Examine the job's share of `sources`. In a folder `out`, take up whatever an earlier attempt left undone."""
-    index, shards = job.shard
-    if shards > 1:
+def run_job(
+    detect: DetectFn, job: Job, sources: Sequence[MediaSource], out: Path | None, annotated: bool
+) -> Inspection:
+    """Examine the job's shard of `sources`. With a folder `out`, resume any earlier attempt in it."""
+    index, num_shards = job.shard
+    if num_shards > 1:
         listing = hashlib.sha256("\0".join(source.name for source in sources).encode()).hexdigest()
-        job, sources = job.model_copy(update={"listing": listing}), sources[index - 1 :: shards]
+        job, sources = job.model_copy(update={"listing": listing}), sources[index - 1 :: num_shards]
     if out is None:
-        everything = [(source, 0) for source in sources]
-        return Inspection(job, results=[result for _, result in _with_progress(detect, job, everything)])
+        from_start = [(source, 0) for source in sources]
+        return Inspection(job, results=[result for _, result in _detect_with_progress(detect, job, from_start)])
 
-    with claimed(out, job) as journal:
-        journal.enlist(sources)
+    with open_output_folder(out, job) as journal:
+        journal.set_sources(sources)
         remove_summaries(out)
         journal.commit()
-        left = [(source, frame) for source in sources if (frame := journal.next_frame(source.name)) is not None]
-        if len(left) < len(sources):
-            log.info("Continuing: %d of %d files are already done.", len(sources) - len(left), len(sources))
+        remaining = [(source, frame) for source in sources if (frame := journal.next_frame(source.name)) is not None]
+        if len(remaining) < len(sources):
+            log.info("Continuing: %d of %d files are already done.", len(sources) - len(remaining), len(sources))
         try:
-            for shot, result in _with_progress(detect, job, left):
-                journal.add(result if shot.pixels is None else with_crops(result, shot.pixels, out), shot.last)
+            for sample, result in _detect_with_progress(detect, job, remaining):
+                journal.add(result if sample.pixels is None else save_crops(result, sample.pixels, out), sample.last)
             journal.commit()
             if annotated:
                 log.info("Drawing the annotated copies.")
@@ -65,7 +67,18 @@ def run_job(detect: Detect, job: Job, sources: Sequence[Source], out: Path | Non
 
 
 def merge_shards(folders: Sequence[str | Path], out: str | Path) -> Inspection:
-    """Combine the output folders of all of a job's shards into `out`, as if one process had done it."""
+    """Combine the outputs of all of a job's shards, as if one process had run the job.
+
+    Args:
+        folders: The output folder of each shard, in any order.
+        out: The folder for the whole job.
+
+    Returns:
+        The `Inspection` of the whole job. What a shard left undone is `not examined`.
+
+    Example:
+        >>> tfdefect.merge_shards(["part-1", "part-2"], "all-findings").unexamined
+    """
     out = Path(out)
     if not folders or out.resolve() in [Path(folder).resolve() for folder in folders]:
         raise UserError("Give the shards' output folders, and another folder as --out.")
@@ -84,26 +97,26 @@ def merge_shards(folders: Sequence[str | Path], out: str | Path) -> Inspection:
             listed = ", ".join(f"{index}/{of}" for index, of in given)
             raise UserError(f"Each of the {count} shards is needed once, but these are {listed}.")
         job = first.model_copy(update={"shard": (1, 1), "listing": ""})
-        with claimed(out, job) as journal:
+        with open_output_folder(out, job) as journal:
             log.info("Merging %d shards.", count)
             remove_summaries(out)
             for shard in shards:
                 for name in (layout.CROPS, layout.ANNOTATED):
                     if (shard.folder / name).is_dir():
                         shutil.copytree(shard.folder / name, out / name, dirs_exist_ok=True)
-            journal.absorb(shards)
+                journal.merge(shard)
             journal.commit()
             write_summaries(journal)
     return Inspection(job, out)
 
 
-def _with_progress(
-    detect: Detect, job: Job, sources: Sequence[tuple[Source, int]]
-) -> Iterator[tuple[Shot, PhotoResult]]:
+def _detect_with_progress(
+    detect: DetectFn, job: Job, sources: Sequence[tuple[MediaSource, int]]
+) -> Iterator[tuple[Sample, PhotoResult]]:
     log.info("Examining %d file(s).", len(sources))
-    bar = tqdm(total=len(sources), desc="Examining", unit="file", delay=1, miniters=0, disable=None)
-    with bar, closing(examine(detect, job, sources)) as examined:
-        for shot, result in examined:
-            yield shot, result
-            bar.set_postfix_str("" if shot.frame is None else f"frame {shot.frame}", refresh=False)
-            bar.update(int(shot.last))
+    progress = tqdm(total=len(sources), desc="Examining", unit="file", delay=1, miniters=0, disable=None)
+    with progress, closing(detect_sources(detect, job, sources)) as results:
+        for sample, result in results:
+            yield sample, result
+            progress.set_postfix_str("" if sample.frame is None else f"frame {sample.frame}", refresh=False)
+            progress.update(int(sample.last))

@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tfdefect.flight.results import PhotoResult
+from tfdefect.flight.results import DetectedObject, PhotoResult
 from tfdefect.media.position import Position
 from tfdefect.metadata import Metadata
-
-Row = dict[str, Any]
 
 PHOTO_COLUMNS = (
     *("photo", "status", "findings", "best_class", "best_score", "detections", "view", "tiles", "width", "height"),
@@ -22,7 +20,7 @@ DETECTION_COLUMNS = (
 )
 
 
-def photo_rows(results: Iterable[PhotoResult]) -> Iterator[Row]:
+def photo_rows(results: Iterable[PhotoResult]) -> Iterator[dict[str, Any]]:
     for image_id, result in enumerate(results, 1):
         findings = result.findings
         row = result.model_dump(mode="json", exclude={"detections", "position"}) | result.position.model_dump()
@@ -36,43 +34,38 @@ def photo_rows(results: Iterable[PhotoResult]) -> Iterator[Row]:
         yield row | {"image_id": image_id}
 
 
-def detection_rows(results: Iterable[PhotoResult]) -> Iterator[Row]:
+def detection_rows(results: Iterable[PhotoResult]) -> Iterator[dict[str, Any]]:
     for image_id, result in enumerate(results, 1):
-        for found in result.detections:
+        for detection in result.detections:
             values = (
-                *(result.photo, found.name, found.score, *found.box, found.defect, result.frame, result.seconds),
-                *(result.position.latitude, result.position.longitude, found.crop, image_id),
+                *(result.photo, detection.name, detection.score, *detection.box, detection.defect, result.frame),
+                *(result.seconds, result.position.latitude, result.position.longitude, detection.crop, image_id),
             )
             yield dict(zip(DETECTION_COLUMNS, values, strict=True))
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(columns)
-        writer.writerows([_as_text(row[column]) for column in columns] for row in rows)
+        writer.writerows([_escape_formula(row[column]) for column in columns] for row in rows)
 
 
 def write_coco_results(path: Path, results: Iterable[PhotoResult], model: Metadata) -> None:
     """`file_name` and `category_name` are extra; they let `evaluate --predictions` match labels with other ids."""
-    category_ids = dict(zip(model.classes, model.category_ids, strict=True))
-    entries = (
-        {
-            "image_id": row["image_id"],
-            "category_id": category_ids[row["class"]],
-            "bbox": [
-                row["xmin"],
-                row["ymin"],
-                round(row["xmax"] - row["xmin"], 2),
-                round(row["ymax"] - row["ymin"], 2),
-            ],
-            "score": row["score"],
-            "file_name": row["photo"],
-            "category_name": row["class"],
+
+    def entry(image_id: int, photo: str, detection: DetectedObject) -> dict[str, Any]:
+        xmin, ymin, xmax, ymax = detection.box
+        return {
+            "image_id": image_id,
+            "category_id": model.category_ids[detection.label],
+            "bbox": [xmin, ymin, round(xmax - xmin, 2), round(ymax - ymin, 2)],
+            "score": detection.score,
+            "file_name": photo,
+            "category_name": detection.name,
         }
-        for row in detection_rows(results)
-    )
-    write_json_list(path, entries)
+
+    write_json_list(path, (entry(id, r.photo, d) for id, r in enumerate(results, 1) for d in r.detections))
 
 
 def write_geojson(path: Path, results: Iterable[PhotoResult]) -> None:
@@ -81,7 +74,7 @@ def write_geojson(path: Path, results: Iterable[PhotoResult]) -> None:
     The altitude is a property: GeoJSON's third coordinate is above the ellipsoid, which a camera's need not be.
     """
 
-    def feature(row: Row) -> Row:
+    def feature(row: dict[str, Any]) -> dict[str, Any]:
         point = {"type": "Point", "coordinates": [row["longitude"], row["latitude"]]}
         properties = {column: row[column] for column in PHOTO_COLUMNS if column != "path"}
         return {"type": "Feature", "geometry": None if row["latitude"] is None else point, "properties": properties}
@@ -89,14 +82,14 @@ def write_geojson(path: Path, results: Iterable[PhotoResult]) -> None:
     write_json_list(path, map(feature, photo_rows(results)), '{"type": "FeatureCollection", "features": ', "}")
 
 
-def write_json_list(path: Path, items: Iterable[object], before: str = "", after: str = "") -> None:
+def write_json_list(path: Path, items: Iterable[object], prefix: str = "", suffix: str = "") -> None:
     with path.open("w", encoding="utf-8") as file:
-        file.write(before + "[")
+        file.write(prefix + "[")
         for index, item in enumerate(items):
             file.write((",\n" if index else "\n") + json.dumps(item, allow_nan=False))
-        file.write(f"\n]{after}\n")
+        file.write(f"\n]{suffix}\n")
 
 
-def _as_text(value: object) -> object:
+def _escape_formula(value: object) -> object:
     """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

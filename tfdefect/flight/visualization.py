@@ -10,34 +10,35 @@ from tqdm.auto import tqdm
 
 from tfdefect.files import replacing
 from tfdefect.flight import layout
-from tfdefect.flight.inputs import Source
+from tfdefect.flight.inputs import MediaSource
 from tfdefect.flight.journal import Journal
 from tfdefect.flight.results import PhotoResult
 from tfdefect.media.photos import read_photo
 from tfdefect.media.video import frame_rate, is_video, read_frames, write_frames
 from tfdefect.reports.drawing import class_colour, crop_around, draw_boxes
 
-MOST_CROPS = 30  # of one photo
+MAX_CROPS = 30  # per photo
 
 
-def with_crops(result: PhotoResult, pixels: np.ndarray, folder: Path) -> PhotoResult:
-    """Save a picture of each of the best findings, and return the result with their names."""
+def save_crops(result: PhotoResult, pixels: np.ndarray, folder: Path) -> PhotoResult:
+    """Save a crop of each of the highest-scoring findings, and return the result with their paths."""
     detections = list(result.detections)
     key = hashlib.sha256(f"{result.photo}\0{result.frame}".encode()).hexdigest()[:20]
-    for index in [index for index, found in enumerate(detections) if found.defect][:MOST_CROPS]:
-        found, name = detections[index], f"{layout.CROPS}/{key[:2]}/{key[2:]}-{index}.jpg"
-        box = np.array(found.box)
+    for index in [index for index, detection in enumerate(detections) if detection.defect][:MAX_CROPS]:
+        detection, name = detections[index], f"{layout.CROPS}/{key[:2]}/{key[2:]}-{index}.jpg"
+        box = np.array(detection.box)
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(crop_around(pixels, box, [(box, class_colour(found.label))])).save(folder / name, quality=85)
-        detections[index] = found.model_copy(update={"crop": name})
+        crop = crop_around(pixels, box, [(box, class_colour(detection.label))])
+        Image.fromarray(crop).save(folder / name, quality=85)
+        detections[index] = detection.model_copy(update={"crop": name})
     return result.model_copy(update={"detections": tuple(detections)})
 
 
-def draw_result(result: PhotoResult, pixels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+def draw_result(result: PhotoResult, pixels: np.ndarray, class_names: Sequence[str]) -> np.ndarray:
     boxes, labels, scores = (
-        np.array([getattr(found, field) for found in result.detections]) for field in ("box", "label", "score")
+        np.array([getattr(detection, field) for detection in result.detections]) for field in ("box", "label", "score")
     )
-    return draw_boxes(pixels, boxes, labels, classes, scores)
+    return draw_boxes(pixels, boxes, labels, class_names, scores)
 
 
 def annotated_name(photo: str) -> str:
@@ -45,7 +46,7 @@ def annotated_name(photo: str) -> str:
     return f"{layout.ANNOTATED}/{photo}{'.mp4' if is_video(Path(photo)) else '.jpg'}"
 
 
-def annotate(journal: Journal, sources: Sequence[Source]) -> None:
+def annotate(journal: Journal, sources: Sequence[MediaSource]) -> None:
     """Draw the recorded boxes on each file that has no annotated copy yet. Only what was examined is shown."""
     job = journal.job
     for source in tqdm(sources, "Annotating", unit="file", disable=None):

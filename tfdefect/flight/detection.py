@@ -1,0 +1,131 @@
+"""Decoding and detection as a stream. Every input yields a result, in order, even if it cannot be read."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from tfdefect.errors import UserError
+from tfdefect.flight.inputs import UNSUPPORTED_SUFFIXES, MediaSource, is_dangling, printable
+from tfdefect.flight.results import DetectedObject, Job, PhotoResult, Status
+from tfdefect.inference.nms import cutoff_of
+from tfdefect.inference.tiling import Tiler, Tiles
+from tfdefect.media.photos import read_photo
+from tfdefect.media.position import Position, read_position
+from tfdefect.media.video import is_video, read_frames, states_length
+from tfdefect.records import Detections
+from tfdefect.threads import parallel_map, prefetch
+
+DetectFn = Callable[[Iterable[np.ndarray], Tiles], Iterator[Detections]]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A photo or a video frame."""
+
+    source: MediaSource
+    pixels: np.ndarray | None = None  # uint8 RGB [H,W,3]
+    error: str = ""  # why there are no pixels
+    warning: str = ""  # for the note of a sample that has pixels
+    frame: int | None = None
+    seconds: float | None = None
+    position: Position = field(default_factory=Position)
+    last: bool = True  # of its file
+
+
+def detect_sources(
+    detect: DetectFn, job: Job, sources: Iterable[tuple[MediaSource, int]]
+) -> Generator[tuple[Sample, PhotoResult], None, None]:
+    """Run `detect` on each (source, first frame), decoding ahead in threads."""
+    tiler = Tiler.for_model(job.model, job.tiles)
+    pending: deque[Sample] = deque()
+
+    def readable(samples: Iterable[Sample]) -> Iterator[np.ndarray]:
+        for sample in samples:
+            pending.append(sample)
+            if sample.pixels is not None:
+                yield sample.pixels
+
+    def unreadable() -> Iterator[tuple[Sample, PhotoResult]]:
+        while pending and pending[0].pixels is None:
+            sample = pending.popleft()
+            yield sample, _result(sample, status=Status.UNREADABLE, note=sample.error)
+
+    undecoded = (sample for source, start in sources for sample in _read_samples(source, job.every, start))
+    with closing(prefetch(parallel_map(_decode_photo, undecoded))) as samples:
+        for detections in detect(readable(samples), job.tiles):
+            yield from unreadable()
+            sample = pending.popleft()
+            yield sample, _detection_result(sample, detections, job, tiler)
+        yield from unreadable()
+
+
+def _read_samples(source: MediaSource, every: int, start: int) -> Iterator[Sample]:
+    """Frames come with their pixels, as a video decodes in order; photos get theirs in parallel, in `_decode_photo`."""
+    path = source.path
+    if path is None:
+        yield Sample(source, np.asarray(source.content))
+    elif path.exists() and not path.is_file():  # reading a pipe would never end
+        yield Sample(source, error="a folder that cannot be listed" if path.is_dir() else "not a regular file")
+    elif is_dangling(path):
+        yield Sample(source, error="a link to a file or folder that is not there")
+    elif path.suffix.lower() in UNSUPPORTED_SUFFIXES:  # some would decode, but only to their preview
+        yield Sample(source, error=f"{path.suffix.lower()} files are not read; convert it to JPEG, TIFF or MP4")
+    elif not is_video(path):
+        yield Sample(source)
+    else:
+        held: list[Sample] = []  # until it is known which is the last
+        try:
+            for frame in read_frames(path, every, start):
+                yield from held
+                held = [Sample(source, frame.pixels, frame=frame.number, seconds=round(frame.seconds, 3), last=False)]
+        except UserError as error:
+            held.append(Sample(source, error=_error_message(error, source)))
+        if held:
+            warning = "" if states_length(path) else "this format states no length, so the video may be incomplete"
+            yield from (*held[:-1], replace(held[-1], last=True, warning=warning))
+
+
+def _decode_photo(sample: Sample) -> Sample:
+    path = sample.source.path
+    if path is None or sample.pixels is not None or sample.error:
+        return sample
+    sample = replace(sample, position=read_position(path))  # also of a damaged photo: it says where to fly again
+    try:
+        return replace(sample, pixels=read_photo(path))
+    except UserError as error:
+        return replace(sample, error=_error_message(error, sample.source))
+
+
+def _error_message(error: UserError, source: MediaSource) -> str:
+    return printable(str(error).removeprefix(f"{source.path}: "))
+
+
+def _detection_result(sample: Sample, detections: Detections, job: Job, tiler: Tiler) -> PhotoResult:
+    assert sample.pixels is not None
+    height, width = sample.pixels.shape[:2]
+    model, names = job.model, job.model.classes
+    is_defect = np.isin(names, model.defect_classes or names)
+    thresholds = np.array(job.thresholds)
+    kept = detections[detections.scores >= thresholds[detections.labels]]
+    boxes = np.clip(kept.boxes.astype(float), 0, [width, height] * 2).round(2).tolist()
+    objects = [
+        DetectedObject(label=label, name=names[label], defect=bool(is_defect[label]), score=round(score, 5), box=box)
+        for label, score, box in zip(kept.labels.tolist(), kept.scores.tolist(), boxes, strict=True)
+    ]
+    status = Status.FINDINGS if is_defect[kept.labels].any() else Status.NO_FINDINGS
+    note = ""
+    if cutoff_of(detections) >= thresholds[is_defect].min():
+        note = f"the limit of {model.max_detections} detections, or that on candidates, may have crowded out defects"
+        status = Status.NOT_EXAMINED if status is Status.NO_FINDINGS else status
+    note = "; ".join(filter(None, (note, sample.warning)))
+    tiles = len(tiler.windows(height, width)) - 1
+    return _result(sample, status=status, note=note, width=width, height=height, tiles=tiles, detections=objects)
+
+
+def _result(sample: Sample, **fields: Any) -> PhotoResult:
+    fields |= {"frame": sample.frame, "seconds": sample.seconds, "position": sample.position}
+    return PhotoResult(photo=sample.source.name, path=sample.source.printable_path, **fields)
