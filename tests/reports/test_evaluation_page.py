@@ -16,14 +16,15 @@ HISTORY = [
 
 
 def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
-    classes = ["<script>alert(1)</script>", "_$\\nope$ 绝缘子"]
+    class_names = ["<script>alert(1)</script>", "_$\\nope$ 绝缘子"]
     Image.new("RGB", (300, 200)).save(tmp_path / "a&b.jpg")
     photos = [
         photo((0, 10, 10, 50, 50), (1, 100, 100, 150, 150), path=tmp_path / "a&b.jpg", size=(300, 200), source="one"),
         photo((0, 10, 10, 50, 50), path=tmp_path / "gone.jpg", source="two"),
     ]
-    evaluation = score(photos, [found((0, 200, 10, 250, 50, 0.9), (1, 100, 100, 150, 150, 0.8)), found()], classes)
-    page = write_evaluation(tmp_path / "out", evaluation, history=HISTORY, notes=["Synthetic."]).read_text("utf-8")
+    detections = [found((0, 200, 10, 250, 50, 0.9), (1, 100, 100, 150, 150, 0.8)), found()]
+    evaluation = score(photos, detections, class_names, notes=["Synthetic."])
+    page = write_evaluation(tmp_path / "out", evaluation, history=HISTORY).read_text("utf-8")
     assert json.loads((tmp_path / "out/metrics.json").read_text()) == {**evaluation.metrics, "notes": ["Synthetic."]}
     assert "<script" not in page
     for text in ("&lt;script&gt;", "a&amp;b.jpg", "Synthetic.", "Source: two", "Photo not readable"):
@@ -32,7 +33,7 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     assert page.count("data:image/jpeg") == 2
     plots = [base64.b64decode(plot).decode() for plot in re.findall(r'svg\+xml;base64,([^"]*)', page)]
     assert len(plots) == 9
-    assert classes[1] in plots[0]
+    assert class_names[1] in plots[0]
 
 
 def test_epochs_without_validation_are_skipped():

@@ -9,7 +9,7 @@ from tfdefect.api.study import plan_study
 from tfdefect.cli.main import main
 from tfdefect.errors import UserError
 from tfdefect.presets import preset
-from tfdefect.studies.definition import shipped_studies
+from tfdefect.studies.definition import builtin_studies
 
 
 def configs(name, **options):
@@ -20,9 +20,9 @@ def same_recipe(config, name):
     return config.flat() | {"preset": name} == preset(name).flat()
 
 
-@pytest.mark.parametrize("name", shipped_studies())
-def test_every_ready_study_plans_distinct_runs(name):
-    trials = plan_study(name, "photos", pretraining_data=["voc"] * (name == "cstd-transfer")).trials
+@pytest.mark.parametrize("name", builtin_studies())
+def test_every_builtin_study_plans_distinct_runs(name):
+    trials = plan_study(name, "photos", pretraining_data=["voc"] if name == "cstd-transfer" else []).trials
     assert len({trial.run.path for trial in trials}) == len({trial.config for trial in trials}) == len(trials) > 0
     assert any(trial.variant.paper for trial in trials)
 

@@ -7,8 +7,8 @@ from tfdefect.cli.main import main
 from tfdefect.datasets.demo import write_demo_scenes
 from tfdefect.studies.page import write_study
 from tfdefect.studies.plots import study_plots
-from tfdefect.studies.rows import Comparison, Repeat, Row
-from tfdefect.studies.tables import readable_tables
+from tfdefect.studies.rows import Comparison, ComparisonRow, Repeat
+from tfdefect.studies.tables import display_tables
 
 MARKUP = "a <b>|$x^$"
 
@@ -18,22 +18,22 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
-def repeats(*scores):
+def runs(*scores):
     return [Repeat(f"seed {n}", {"mAP50": x}, [{"epoch": "1", "loss": str(x)}]) for n, x in enumerate(scores)]
 
 
 @pytest.fixture
 def comparison():
     rows = [
-        Row("first", repeats(50, 52, 57), {"mAP50": 90.0}, 5, {"GFLOPs": 1.5, "ms": 20.0}),
-        Row(MARKUP, repeats(51.5), {"mAP50": 92.25}, 0),
-        Row("quoted", paper={"mAP50": 80.0}),
+        ComparisonRow("first", runs(50, 52, 57), {"mAP50": 90.0}, 5, {"GFLOPs": 1.5, "ms": 20.0}),
+        ComparisonRow(MARKUP, runs(51.5), {"mAP50": 92.25}, 0),
+        ComparisonRow("quoted", paper={"mAP50": 80.0}),
     ]
-    return Comparison(MARKUP, [], rows, axis="loss.mu")
+    return Comparison(MARKUP, [], rows, sweep_setting="loss.mu")
 
 
 def test_ours_stands_beside_the_papers_with_mean_spread_and_gain(comparison):
-    assert readable_tables(comparison)["Accuracy"] == [
+    assert display_tables(comparison)["Accuracy"] == [
         ["variant", "runs", "mAP50", "mAP50, paper", "gain", "gain, paper", "AP50-95"],
         ["first", "3", "53.0 ± 3.6", "90", "–", "–", "–"],
         [MARKUP, "1", "51.5", "92.25", "-1.5", "+2.2", "–"],

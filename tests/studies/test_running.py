@@ -71,7 +71,7 @@ def test_voc_pretraining_then_transfer_on_the_samples(tmp_path, shared_data, cap
     assert not result.failed and "New layers: classes_0, classes_1, classes_2." in capfd.readouterr().err
     config = yaml.safe_load((result.path / "runs" / "from-voc2012" / "seed0" / "config.yaml").read_text())
     assert (config["train"]["frozen_share"], config["train"]["rate"]) == (1, 1e-4)
-    assert len(result.comparison.pretraining) == len(result.comparison.rows[0].repeats) == 1
+    assert len(result.comparison.pretraining) == len(result.comparison.rows[0].runs) == 1
 
 
 def test_the_coco_study_on_the_sample(tmp_path, shared_data):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tfdefect.datasets.loading import DataPaths
     from tfdefect.studies.rows import Comparison
 
-RECORD = "study.json"
+STUDY_FILE = "study.json"
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class StudyResult:
         return pandas.read_csv(self.path / "table.csv")
 
     def _repr_html_(self) -> str:
-        from tfdefect.studies.tables import notes_of, readable_tables
+        from tfdefect.studies.tables import display_tables, table_notes
         from tfdefect.tables import notebook_html
 
-        return notebook_html(notes_of(self.comparison), readable_tables(self.comparison)["Accuracy"])
+        return notebook_html(table_notes(self.comparison), display_tables(self.comparison)["Accuracy"])
 
 
 @dataclass(frozen=True)
@@ -51,23 +51,22 @@ class PlannedStudy:
     def run(self, train: bool = True) -> StudyResult:
         """Finish the runs, unless `train` is false, and write the tables and the page from those that are finished."""
         # Imported here so that a mistyped setting is refused at once.
-        from tfdefect.studies.comparison import Comparer
+        from tfdefect.studies.comparison import ComparisonBuilder
         from tfdefect.studies.page import write_study
-        from tfdefect.studies.running import Datasets, check_trials, run_trials
+        from tfdefect.studies.running import load_datasets, run_trials
         from tfdefect.training.run_record import locked
 
-        out, datasets = self.out, Datasets()
-        if out.exists() and not (out / RECORD).exists() and any(out.iterdir()):
+        out = self.out
+        if out.exists() and not (out / STUDY_FILE).exists() and any(out.iterdir()):
             raise UserError(f"{out} is not empty, and is not a study's folder. Choose another --out.")
-        check_trials(self.trials, datasets)
-        comparer = Comparer(self.definition, self.trials, datasets, out)
+        builder = ComparisonBuilder(self.definition, load_datasets(self.trials), out)
         out.mkdir(parents=True, exist_ok=True)
-        write_text(out / RECORD, self.definition.model_dump_json(indent=2))
+        write_text(out / STUDY_FILE, self.definition.model_dump_json(indent=2))
         failed = []
         if train:
             with locked(RunFolder(out)):
                 failed = run_trials(self.trials)
-        comparison = comparer.compare()
+        comparison = builder.build()
         write_study(out, comparison)
         return StudyResult(out, comparison, failed)
 
@@ -86,19 +85,13 @@ def plan_study(
     results: Mapping[str, str | Path] | None = None,
     pretraining_data: DataPaths = (),
 ) -> PlannedStudy:
-    """The runs of a study file, or of a ready study by name. Nothing is read but that file, and nothing is written."""
-    changes = {"seeds": seeds, "folds": folds, "split": split, "results": results}
-    definition = read_study(source, {name: value for name, value in changes.items() if value is not None})
+    """The runs of a study file, or of a built-in study by name; see `study`. It reads only that file."""
+    overrides = {"seeds": seeds, "folds": folds, "split": split, "results": results}
+    definition = read_study(source, {name: value for name, value in overrides.items() if value is not None})
     folder = Path(out) if out else Path("runs", f"study-{Path(source).stem}")
     try:
         trials = plan_trials(
-            definition,
-            _listed(data),
-            folder,
-            settings=settings,
-            epochs=epochs,
-            only=only,
-            pretraining_data=_listed(pretraining_data),
+            definition, _as_paths(data), folder, settings or {}, epochs, only, _as_paths(pretraining_data)
         )
     except UserError as error:
         raise UserError(f"{source}: {error}") from None
@@ -106,9 +99,24 @@ def plan_study(
 
 
 def study(source: str | Path, data: DataPaths, out: str | Path | None = None, **options: Any) -> StudyResult:
-    """Run a study, or continue the one in `out`. The `options` are those of `plan_study`."""
+    """Train and compare a study's variants, or continue the study in `out`.
+
+    Args:
+        source: A YAML file, or the name of a built-in study.
+        data: The labelled photos: a path, or several to merge.
+        out: The study's folder (default: `runs/study-NAME`).
+        **options: `seeds`, `folds` and `split` replace the study's own. `epochs` applies to every run, and
+            `settings` to every variant that does not set them itself. `only` lists the variants to run.
+            `results` maps other detectors' names to COCO results files. `pretraining_data` is for transfer.
+
+    Returns:
+        A `StudyResult`, with the folder's `path`, the `comparison`, the `failed` runs and `to_dataframe()`.
+
+    Example:
+        >>> tfdefect.study("cstd-heads", "photos/", seeds=[0, 1, 2]).to_dataframe()
+    """
     return plan_study(source, data, out, **options).run()
 
 
-def _listed(paths: DataPaths) -> list[str]:
-    return [str(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+def _as_paths(paths: DataPaths) -> tuple[str, ...]:
+    return tuple(map(str, [paths] if isinstance(paths, str | os.PathLike) else paths))

@@ -8,7 +8,7 @@ from typing import Any
 from tfdefect.api.study import plan_study
 from tfdefect.cli.train import setting
 from tfdefect.errors import UserError
-from tfdefect.studies.definition import read_study, shipped_studies
+from tfdefect.studies.definition import builtin_studies, read_study
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,14 +20,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--folds", type=int, metavar="K", help="cross-validate; 0 uses the data's own split")
     add("--split", choices=("val", "test"), help="the split to score (default: val)")
     add("--epochs", type=int, metavar="N", help="of every run")
-    many: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
-    add("--set", type=setting, metavar="KEY=VALUE", help="for every variant that does not set it itself", **many)
-    add("--only", metavar="VARIANT", help="leave the other variants out", **many)
-    add("--results", type=_named_file, metavar="NAME=FILE", help="another detector's COCO results, as a row", **many)
+    repeatable: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    add("--set", type=setting, metavar="KEY=VALUE", help="for every variant that does not set it itself", **repeatable)
+    add("--only", metavar="VARIANT", help="leave the other variants out", **repeatable)
+    add(
+        "--results",
+        type=_named_file,
+        metavar="NAME=FILE",
+        help="another detector's COCO results, as a row",
+        **repeatable,
+    )
     add("--pretraining-data", action="append", default=[], metavar="PATH", help="for studies that transfer")
-    instead = parser.add_mutually_exclusive_group().add_argument
-    instead("--plan", action="store_true", help="only list the runs")
-    instead("--report", action="store_true", help="only report on the runs that have finished")
+    add_exclusive = parser.add_mutually_exclusive_group().add_argument
+    add_exclusive("--plan", action="store_true", help="only list the runs")
+    add_exclusive("--report", action="store_true", help="only report on the runs that have finished")
 
 
 def _named_file(text: str) -> tuple[str, Path]:
@@ -39,21 +45,13 @@ def _named_file(text: str) -> tuple[str, Path]:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.study is None:
-        for name in shipped_studies():
+        for name in builtin_studies():
             print(f"{name:16}{read_study(name).title}")
         return 0
+    options = {name: getattr(arguments, name) for name in ("seeds", "folds", "split", "epochs", "only")}
+    options |= {"settings": dict(arguments.set), "results": dict(arguments.results)}
     planned = plan_study(
-        arguments.study,
-        arguments.data,
-        arguments.out,
-        seeds=arguments.seeds,
-        folds=arguments.folds,
-        split=arguments.split,
-        epochs=arguments.epochs,
-        settings=dict(arguments.set),
-        only=arguments.only,
-        results=dict(arguments.results),
-        pretraining_data=arguments.pretraining_data,
+        arguments.study, arguments.data, arguments.out, pretraining_data=arguments.pretraining_data, **options
     )
     if arguments.plan:
         for trial in planned.trials:
@@ -63,10 +61,10 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.data:
         raise UserError("A study needs labelled photos. Give them with --data.")
     result = planned.run(train=not arguments.report)
-    from tfdefect.studies.tables import format_table, notes_of, readable_tables
+    from tfdefect.studies.tables import display_tables, format_table, table_notes
 
-    tables = map(format_table, readable_tables(result.comparison).values())
-    print(*tables, "\n".join(notes_of(result.comparison)), f"Report: {result.path / 'report.html'}", sep="\n\n")
+    tables = map(format_table, display_tables(result.comparison).values())
+    print(*tables, "\n".join(table_notes(result.comparison)), f"Report: {result.path / 'report.html'}", sep="\n\n")
     for trial in result.failed:
         print(f"error: {trial} failed; its message is above. The same command tries it again.", file=sys.stderr)
     return 1 if result.failed else 0

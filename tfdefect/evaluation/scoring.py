@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfdefect.errors import UserError
-from tfdefect.evaluation import summary
-from tfdefect.evaluation.curves import Curve, ap, ap50, ap50_area, counts_at, curve, map50_interval, mean
+from tfdefect.evaluation import curves, error_analysis, summary
+from tfdefect.evaluation.curves import PrecisionRecallCurve, ap, ap50, counts_at, mean, precision_recall_curve
+from tfdefect.evaluation.error_analysis import ErrorCase
 from tfdefect.evaluation.matching import ClassMatches, match, match_by_size, match_with_coco_summary
-from tfdefect.evaluation.mistakes import Mistake, confusion_matrix, find_false_alarms, find_misses, inspection_counts
 from tfdefect.records import Detections, Photo
 from tfdefect.tables import notebook_html
 
@@ -24,12 +24,12 @@ PAPER_THRESHOLD = 0.5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """`metrics` is what `metrics.json` holds; the rest is what the report draws."""
+    """The content of `metrics.json` as `metrics`, and the data for the report's plots and crops."""
 
     metrics: dict[str, Any]
-    curves: dict[str, Curve]  # for the classes that have objects
-    misses: list[Mistake]
-    false_alarms: list[Mistake]
+    curves: dict[str, PrecisionRecallCurve]  # for the classes that have objects
+    misses: list[ErrorCase]
+    false_alarms: list[ErrorCase]
     photos: Sequence[Photo]
     detections: Sequence[Detections]
 
@@ -48,94 +48,105 @@ class Evaluation:
         return summary.text_summary(self.metrics)
 
     def _repr_html_(self) -> str:
-        return notebook_html(summary.headlines(self.metrics), summary.class_table(self.metrics))
+        return notebook_html(summary.summary_lines(self.metrics), summary.class_table(self.metrics))
 
 
 def score(
     photos: Sequence[Photo],
     detections: Sequence[Detections],
-    classes: Sequence[str],
+    class_names: Sequence[str],
     *,
     thresholds: Sequence[float] | None = None,
     defect_classes: Collection[str] | None = None,
     notes: Sequence[str] = (),
 ) -> Evaluation:
-    """Score one `Detections` for each photo; the labels of both index `classes`.
+    """Compute COCO's metrics, per-class and per-size metrics, and errors for detections from any source.
 
-    `thresholds` has a score for each class (default 0.5) and affects no AP. `defect_classes` (default: all) are
-    those that make a photo defective. `notes` are sentences to keep with the figures.
+    Args:
+        photos: Labelled photos.
+        detections: One `Detections` for each photo, with xyxy boxes in its pixels.
+        class_names: The names that the labels of both index.
+        thresholds: A score threshold for each class (default: 0.5). No AP depends on them.
+        defect_classes: The names of the classes that make a photo defective (default: all).
+        notes: Sentences to keep with the metrics.
+
+    Returns:
+        An `Evaluation`, whose `metrics` are fractions from 0 to 1, counts, or None where undefined.
+
+    Example:
+        >>> result = tfdefect.evaluate("runs/demo", "runs/demo/scenes")
+        >>> score(result.photos, result.detections, result.classes).metrics["map50"]
     """
     if not photos:
         raise UserError("There are no photos to score.")
-    thresholds = [PAPER_THRESHOLD] * len(classes) if thresholds is None else [float(value) for value in thresholds]
-    defects = [name for name in classes if defect_classes is None or name in defect_classes]
-    matches, coco = match_with_coco_summary(photos, detections, len(classes))
-    sizes = match_by_size(photos, detections, len(classes))
-    rows = _class_rows(classes, matches, thresholds)
-    misses, false_alarms = find_misses(photos, matches, thresholds), find_false_alarms(detections, matches, thresholds)
+    thresholds = [PAPER_THRESHOLD] * len(class_names) if thresholds is None else [float(value) for value in thresholds]
+    defects = [name for name in class_names if defect_classes is None or name in defect_classes]
+    is_defect = np.isin(list(class_names), defects)
+    matches, coco = match_with_coco_summary(photos, detections, len(class_names))
+    matches_by_size = match_by_size(photos, detections, len(class_names))
+    per_class = _class_metrics(class_names, matches, thresholds)
+    rows = list(per_class.values())
+    misses, false_alarms = error_analysis.find_errors(photos, detections, matches, thresholds)
+    inspection = error_analysis.inspection_metrics(photos, detections, rows, is_defect)
     metrics = {
         "photos": len(photos),
         "map50": coco["AP50"],
-        "map50_interval": map50_interval(matches, len(photos)),
-        "map50_area": mean(row["ap50_area"] for row in rows.values()),
+        "map50_interval": curves.map50_interval(matches, len(photos)),
+        "map50_area": mean(row["ap50_area"] for row in rows),
         "coco": coco,
-        "classes": rows,
-        "sizes": {name: _size_row(classes, sized, thresholds) for name, sized in sizes.items()},
-        "sources": _source_rows(photos, classes, matches, thresholds),
-        "inspection": {
-            "defect_classes": defects,
-            **inspection_counts(photos, detections, list(rows.values()), np.isin(list(classes), defects)),
-        },
-        "confusion": confusion_matrix([row["found"] for row in rows.values()], misses, false_alarms).tolist(),
+        "classes": per_class,
+        "sizes": {size: _size_metrics(class_names, subset, thresholds) for size, subset in matches_by_size.items()},
+        "sources": _source_metrics(photos, class_names, matches, thresholds),
+        "inspection": {"defect_classes": defects, **inspection},
+        "confusion": error_analysis.confusion_matrix([row["found"] for row in rows], misses, false_alarms).tolist(),
         "notes": list(notes),
     }
-    curves = {name: curve(one) for name, one in zip(classes, matches, strict=True) if one.objects}
-    return Evaluation(metrics, curves, misses, false_alarms, photos, detections)
+    pr_curves = {name: precision_recall_curve(m) for name, m in zip(class_names, matches, strict=True) if m.num_gt}
+    return Evaluation(metrics, pr_curves, misses, false_alarms, photos, detections)
 
 
 def quick_score(
-    photos: Sequence[Photo], detections: Sequence[Detections], classes: Sequence[str]
+    photos: Sequence[Photo], detections: Sequence[Detections], class_names: Sequence[str]
 ) -> dict[str, float | None]:
     """Only `map50` and `ap` (AP50-95), equal to those of `score`. Both are None where the photos hold no objects."""
-    return _means(match(photos, detections, len(classes)))
+    return _mean_aps(match(photos, detections, len(class_names)))
 
 
-def _means(matches: Sequence[ClassMatches]) -> dict[str, float | None]:
+def _mean_aps(matches: list[ClassMatches]) -> dict[str, float | None]:
     return {"map50": mean(map(ap50, matches)), "ap": mean(map(ap, matches))}
 
 
-def _class_rows(
-    classes: Sequence[str], matches: Sequence[ClassMatches], thresholds: Sequence[float]
-) -> dict[str, dict[str, Any]]:
+def _class_metrics(class_names: Sequence[str], matches: list[ClassMatches], thresholds: list[float]) -> dict[str, Any]:
     return {
         name: {
-            "objects": one.objects,
-            "ap50": ap50(one),
-            "ap50_area": ap50_area(one),
-            "ap": ap(one),
-            **counts_at(one, threshold),
-            "at_paper_threshold": counts_at(one, PAPER_THRESHOLD),
+            "objects": class_matches.num_gt,
+            "ap50": ap50(class_matches),
+            "ap50_area": curves.ap50_area(class_matches),
+            "ap": ap(class_matches),
+            **counts_at(class_matches, threshold),
+            "at_paper_threshold": counts_at(class_matches, PAPER_THRESHOLD),
         }
-        for name, one, threshold in zip(classes, matches, thresholds, strict=True)
+        for name, class_matches, threshold in zip(class_names, matches, thresholds, strict=True)
     }
 
 
-def _size_row(classes: Sequence[str], matches: Sequence[ClassMatches], thresholds: Sequence[float]) -> dict[str, Any]:
-    rows = {
-        name: {"objects": one.objects, "ap50": ap50(one), "recall": counts_at(one, threshold)["recall"]}
-        for name, one, threshold in zip(classes, matches, thresholds, strict=True)
-    }
-    return {"objects": sum(one.objects for one in matches), "map50": mean(map(ap50, matches)), "classes": rows}
+def _size_metrics(class_names: Sequence[str], matches: list[ClassMatches], thresholds: list[float]) -> dict[str, Any]:
+    per_class = _class_metrics(class_names, matches, thresholds)
+    rows = {name: {key: row[key] for key in ("objects", "ap50", "recall")} for name, row in per_class.items()}
+    return {"objects": sum(row["objects"] for row in rows.values()), "map50": mean(map(ap50, matches)), "classes": rows}
 
 
-def _source_rows(
-    photos: Sequence[Photo], classes: Sequence[str], matches: Sequence[ClassMatches], thresholds: Sequence[float]
+def _source_metrics(
+    photos: Sequence[Photo], class_names: Sequence[str], matches: list[ClassMatches], thresholds: list[float]
 ) -> dict[str, Any]:
     """Empty unless the photos come from several data sets."""
-    sources = np.array([photo.source for photo in photos])
-    names, rows = list(dict.fromkeys(sources.tolist())), {}
-    for name in names if len(names) > 1 else ():
-        own = sources == name
-        part = [one.within(own) for one in matches]
-        rows[name] = {"photos": int(own.sum()), **_means(part), "classes": _class_rows(classes, part, thresholds)}
-    return rows
+    sources = [photo.source for photo in photos]
+    if len(set(sources)) == 1:
+        return {}
+    metrics = {}
+    for source in dict.fromkeys(sources):
+        photo_mask = np.array(sources) == source
+        subset = [class_matches.subset(photo_mask) for class_matches in matches]
+        per_class = _class_metrics(class_names, subset, thresholds)
+        metrics[source] = {"photos": sources.count(source), **_mean_aps(subset), "classes": per_class}
+    return metrics

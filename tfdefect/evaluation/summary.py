@@ -14,19 +14,19 @@ def class_table(metrics: Mapping[str, Any]) -> list[list[str]]:
     """A header and a row for each class, with fractions as percentages."""
     rows = [["class", "objects", "AP50", "AP50-95", "threshold", "precision", "recall", "F1"]]
     for name, row in metrics["classes"].items():
-        areas = [percent(row[key]) for key in ("ap50", "ap")]
+        aps = [percent(row[key]) for key in ("ap50", "ap")]
         rates = [percent(row[key]) for key in ("precision", "recall", "f1")]
-        rows.append([name, str(row["objects"]), *areas, f"{row['threshold']:.3f}", *rates])
+        rows.append([name, str(row["objects"]), *aps, f"{row['threshold']:.3f}", *rates])
     return rows
 
 
-def headlines(metrics: Mapping[str, Any]) -> list[str]:
+def summary_lines(metrics: Mapping[str, Any]) -> list[str]:
     interval, inspection = metrics["map50_interval"], metrics["inspection"]
-    spread = f" (95% interval {percent(interval[0])} to {percent(interval[1])})" if interval else ""
+    interval_text = f" (95% interval {percent(interval[0])} to {percent(interval[1])})" if interval else ""
     sizes = ", ".join(f"{name} {percent(size['map50'])}" for name, size in metrics["sizes"].items())
     lines = [
-        f"mAP50 {percent(metrics['map50'])}{spread}, AP50-95 {percent(metrics['coco']['AP'])}, "
-        f"on {_photos(metrics['photos'])}. mAP50 by size: {sizes}."
+        f"mAP50 {percent(metrics['map50'])}{interval_text}, AP50-95 {percent(metrics['coco']['AP'])}, "
+        f"on {_count_photos(metrics['photos'])}. mAP50 by size: {sizes}."
     ]
     if inspection["defect_classes"]:
         lines.append(
@@ -36,15 +36,15 @@ def headlines(metrics: Mapping[str, Any]) -> list[str]:
             f"{inspection['defective_photos_passed']} of {inspection['defective_photos']} defective photos passed."
         )
     lines += [
-        f"{name}: mAP50 {percent(source['map50'])} on {_photos(source['photos'])}."
+        f"{name}: mAP50 {percent(source['map50'])} on {_count_photos(source['photos'])}."
         for name, source in metrics["sources"].items()
     ]
     return lines + list(metrics["notes"])
 
 
 def text_summary(metrics: Mapping[str, Any]) -> str:
-    return "\n".join([text_table(class_table(metrics)), "", *headlines(metrics)])
+    return "\n".join([text_table(class_table(metrics)), "", *summary_lines(metrics)])
 
 
-def _photos(count: int) -> str:
-    return f"{count} photo{'s' * (count != 1)}"
+def _count_photos(count: int) -> str:
+    return "1 photo" if count == 1 else f"{count} photos"

@@ -6,38 +6,52 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfdefect.errors import UserError
-from tfdefect.evaluation.curves import curve
+from tfdefect.evaluation.curves import precision_recall_curve
 from tfdefect.evaluation.matching import ClassMatches, match
 from tfdefect.records import Detections, Photo
 
 log = logging.getLogger(__name__)
 
-# Where validation says nothing about a class, err towards a second look rather than a missed defect.
+# For a class without validation matches. It is low, as a missed defect costs more than a false alarm.
 UNTUNED_THRESHOLD = 0.1
 
 
 def choose_thresholds(
-    photos: Sequence[Photo], detections: Sequence[Detections], classes: Sequence[str], recall: float | None = None
+    photos: Sequence[Photo], detections: Sequence[Detections], class_names: Sequence[str], recall: float | None = None
 ) -> tuple[float, ...]:
-    """For each class, the threshold with the best F1 at IoU 0.5, or the highest one that reaches `recall`."""
+    """Choose a score threshold for each class: the one with the best F1 at IoU 0.5, or for a target recall.
+
+    Args:
+        photos: Labelled validation photos.
+        detections: One `Detections` for each photo, in its pixels.
+        class_names: The names that the labels index.
+        recall: If given, choose the highest threshold that reaches this recall, above 0 and at most 1.
+
+    Returns:
+        A threshold for each class. One without any true positive gets 0.1, with a warning.
+
+    Example:
+        >>> result = tfdefect.evaluate("runs/demo", "runs/demo/scenes")
+        >>> thresholds = choose_thresholds(result.photos, result.detections, result.classes, recall=0.95)
+    """
     if recall is not None and not 0 < recall <= 1:
         raise UserError(f"The recall to reach must be above 0 and at most 1, not {recall}.")
-    matches = match(photos, detections, len(classes), only_iou50=True)
-    return tuple(_choose(name, one_class, recall) for name, one_class in zip(classes, matches, strict=True))
+    matches = match(photos, detections, len(class_names), only_iou50=True)
+    return tuple(_class_threshold(name, matches[label], recall) for label, name in enumerate(class_names))
 
 
-def _choose(name: str, matches: ClassMatches, recall: float | None) -> float:
-    if not matches.hits[0].any():
-        cause = "none of its validation objects was found" if matches.objects else "it has no validation objects"
+def _class_threshold(name: str, matches: ClassMatches, recall: float | None) -> float:
+    if not matches.tp[0].any():
+        cause = "none of its validation objects was found" if matches.num_gt else "it has no validation objects"
         log.warning("The threshold of %r is an untuned %s: %s.", name, UNTUNED_THRESHOLD, cause)
         return UNTUNED_THRESHOLD
-    points = curve(matches)
+    curve = precision_recall_curve(matches)
     if recall is None:
-        cut = np.flatnonzero(points.f1 == points.f1.max())[-1]  # of equals, the one that finds most
+        index = np.flatnonzero(curve.f1 == curve.f1.max())[-1]  # ties go to the higher recall
     else:
-        reached = points.recall[-1]
-        if reached < recall:
-            log.warning("%r reaches a recall of only %.2f on validation, not %.2f.", name, reached, recall)
-        cut = np.searchsorted(points.recall, min(recall, reached))
+        max_recall = curve.recall[-1]
+        if max_recall < recall:
+            log.warning("%r reaches a recall of only %.2f on validation, not %.2f.", name, max_recall, recall)
+        index = np.searchsorted(curve.recall, min(recall, max_recall))
     # Halfway to the next score down, so that a runtime's rounding moves no validation detection across it.
-    return float(np.append(points.scores, 0)[cut : cut + 2].mean())
+    return float(np.append(curve.threshold, 0)[index : index + 2].mean())

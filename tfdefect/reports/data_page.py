@@ -12,10 +12,11 @@ from tfdefect.datasets.statistics import COVERED, SMALLEST_LEARNABLE, Fit, class
 from tfdefect.media.photos import read_photo
 from tfdefect.records import Dataset
 from tfdefect.reports.drawing import PALETTE, class_colour, draw_boxes
-from tfdefect.reports.page import figure_uri, picture_uri, plot_text, write_page
+from tfdefect.reports.page import image_uri, write_page
+from tfdefect.reports.plotting import escape_label, figure_uris, new_plot
 
-SAMPLES = 12
-MOST_POINTS = 600  # of a class, in the plot of sizes
+NUM_SAMPLES = 12
+MAX_POINTS = 600  # per class, in the scatter plot of box sizes
 
 
 def write_data_page(path: Path, title: str, dataset: Dataset, problems: Problems, fit: Fit | None) -> Path:
@@ -26,11 +27,11 @@ def write_data_page(path: Path, title: str, dataset: Dataset, problems: Problems
         title=title,
         errors=problems.by_kind(errors=True),
         warnings=problems.by_kind(errors=False),
-        splits=split_table(dataset),
-        classes=class_table(dataset, fit),
+        split_table=split_table(dataset),
+        class_table=class_table(dataset, fit),
         fit=fit,
         covered=COVERED,
-        plots={name: figure_uri(figure) for name, figure in data_plots(dataset, fit).items()} if fit else {},
+        plots=figure_uris(data_plots(dataset, fit)) if fit else {},
         samples=list(_samples(dataset)),
     )
 
@@ -38,19 +39,16 @@ def write_data_page(path: Path, title: str, dataset: Dataset, problems: Problems
 def data_plots(dataset: Dataset, fit: Fit) -> dict[str, Figure]:
     counts = np.bincount(fit.labels)
     shown = [label for label in np.argsort(-counts, kind="stable")[: len(PALETTE)] if counts[label]]
-    names = [plot_text(dataset.classes[label][:24]) for label in shown]
+    names = [escape_label(dataset.classes[label][:24]) for label in shown]
 
-    bars = Figure(figsize=(5.6, 3.8), layout="constrained")
-    axes = bars.add_subplot(title="Training boxes by class", xlabel="boxes")
+    bars, axes = new_plot("Training boxes by class", "boxes", grid=False)
     axes.bar_label(axes.barh(range(len(shown)), counts[shown], color=list(map(class_colour, shown))), padding=3)
     axes.set_yticks(range(len(shown)), names)
     axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
 
-    sizes = Figure(figsize=(5.6, 3.8), layout="constrained")
-    axes = sizes.add_subplot(title="Box sizes in the input", xlabel="width, px", ylabel="height, px")
+    sizes, axes = new_plot("Box sizes in the input", "width, px", "height, px", grid=False)
     for label, name in zip(shown, names, strict=True):
-        points = np.random.default_rng(0).permutation(fit.input_sizes[fit.labels == label])[:MOST_POINTS]
+        points = np.random.default_rng(0).permutation(fit.input_sizes[fit.labels == label])[:MAX_POINTS]
         axes.plot(*points.T, ".", markersize=4, alpha=0.6, color=class_colour(label), label=name)
     axes.plot(*fit.anchors.T, "+", markersize=9, color="black", label="anchors")
     axes.axvline(SMALLEST_LEARNABLE, color="#b3261e", linewidth=0.8, label=f"{SMALLEST_LEARNABLE} px")
@@ -58,18 +56,17 @@ def data_plots(dataset: Dataset, fit: Fit) -> dict[str, Figure]:
     axes.loglog(base=2)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
-    axes.spines[["top", "right"]].set_visible(False)
     sizes.legend(loc="outside right center", fontsize=8, frameon=False)
     return {"Training boxes by class": bars, "Box sizes in the input": sizes}
 
 
 def _samples(dataset: Dataset) -> Iterator[dict[str, str]]:
-    """Photos taken at random, but with one of each class among them as far as there is room."""
-    photos = [(split, photo) for split, own in dataset.splits.items() for photo in own]
+    """Random photos, starting with one of each class."""
+    photos = [(split, photo) for split, split_photos in dataset.splits.items() for photo in split_photos]
     order = np.random.default_rng(0).permutation(len(photos)).tolist()
-    example = {label: index for index in order[::-1] for label in photos[index][1].annotations.labels.tolist()}
-    for index in list(dict.fromkeys([*example.values(), *order]))[:SAMPLES]:
+    index_by_label = {label: index for index in order[::-1] for label in photos[index][1].annotations.labels.tolist()}
+    for index in list(dict.fromkeys([*index_by_label.values(), *order]))[:NUM_SAMPLES]:
         split, photo = photos[index]
-        objects = photo.annotations
-        picture = draw_boxes(read_photo(photo.path), objects.boxes, objects.labels, dataset.classes, longest_side=560)
-        yield {"uri": picture_uri(picture), "name": photo.name, "about": f"{split}, {photo.width}×{photo.height}"}
+        gt = photo.annotations
+        image = draw_boxes(read_photo(photo.path), gt.boxes, gt.labels, dataset.classes, longest_side=560)
+        yield {"uri": image_uri(image), "name": photo.name, "about": f"{split}, {photo.width}×{photo.height}"}

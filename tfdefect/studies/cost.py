@@ -12,9 +12,9 @@ from tfdefect.config import Config
 from tfdefect.cpu import CORES
 from tfdefect.detectors import build_detector
 from tfdefect.inference.predictor import Predictor
-from tfdefect.studies.measures import COSTS
+from tfdefect.studies.metrics import COST_COLUMNS
 
-TIMED_SECONDS, FEWEST_CALLS, MOST_CALLS = 2.0, 3, 50
+TIMED_SECONDS, MIN_CALLS, MAX_CALLS = 2.0, 3, 50
 
 
 def count_parameters(network: keras.Model) -> int:
@@ -23,7 +23,7 @@ def count_parameters(network: keras.Model) -> int:
 
 
 def count_flops(network: keras.Model) -> int:
-    """Of the convolutions and matrix products that one image takes, at two for a multiply-add."""
+    """FLOPs of the convolutions and matrix products for one image, at two per multiply-add."""
     image = tf.TensorSpec((1, *network.input_shape[1:]))
     graph = tf.function(lambda images: network(images), autograph=False).get_concrete_function(image).graph
     return 2 * sum(map(_multiply_adds, graph.get_operations()))
@@ -47,14 +47,14 @@ def _multiply_adds(operation: tf.Operation) -> int:
 
 
 def measure_cost(config: Config, predictor: Predictor, pixels: np.ndarray) -> dict[str, float]:
-    """The cost columns. Latency is the median from one decoded photo to its boxes, with resizing and NMS."""
-    blank = config.with_settings({"model.pretrained": False})
-    network = build_detector(blank, len(predictor.metadata.classes)).network
+    """Values for `COST_COLUMNS`. Latency is the median from `pixels` [H,W,3] to boxes, with resizing and NMS."""
+    without_weights = config.with_settings({"model.pretrained": False})
+    network = build_detector(without_weights, len(predictor.metadata.classes)).network
     timer = timeit.Timer(lambda: next(predictor.detect([pixels], tiles="off")))
-    calls = np.clip(round(TIMED_SECONDS / min(timer.repeat(2, 1))), FEWEST_CALLS, MOST_CALLS)  # which also warms up
+    calls = np.clip(round(TIMED_SECONDS / min(timer.repeat(2, 1))), MIN_CALLS, MAX_CALLS)  # also warms up
     seconds = statistics.median(timer.repeat(calls, 1))
-    figures = (count_parameters(network) / 1e6, count_flops(network) / 1e9, 1000 * seconds, 1 / seconds)
-    return dict(zip(COSTS, figures, strict=True))
+    values = (count_parameters(network) / 1e6, count_flops(network) / 1e9, 1000 * seconds, 1 / seconds)
+    return dict(zip(COST_COLUMNS, values, strict=True))
 
 
 def describe_hardware() -> str:

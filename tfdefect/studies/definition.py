@@ -1,4 +1,4 @@
-"""What a study file says. The papers' own studies are in `papers/`."""
+"""The schema of a study file. The papers' own studies are in `papers/`."""
 
 import re
 from collections import Counter
@@ -10,26 +10,26 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from tfdefect.config import Settings, nearest, read_yaml
 from tfdefect.errors import UserError
-from tfdefect.studies.measures import CLASS_PREFIX, MEASURES, Protocol
+from tfdefect.studies.metrics import CLASS_PREFIX, COLUMNS, Protocol
 
 PAPERS = Path(__file__).with_name("papers")
 
 
-def _plain_name(name: str) -> str:
+def _check_name(name: str) -> str:
     # A leading sign would be a formula in a spreadsheet, and a leading dot could lead out of the study's folder.
     if not (name[:1].isalnum() and name.isprintable() and len(name) <= 60):
         raise ValueError(f"a name starts with a letter or digit and has at most 60 characters, unlike {name!r}")
     return name
 
 
-def _known_measure(name: str) -> str:
-    if name not in MEASURES and not name.startswith(CLASS_PREFIX):
-        raise ValueError(f"{name!r} is not a column. There are: {', '.join(MEASURES)}, {CLASS_PREFIX}<class>")
+def _check_column(name: str) -> str:
+    if name not in COLUMNS and not name.startswith(CLASS_PREFIX):
+        raise ValueError(f"{name!r} is not a column. There are: {', '.join(COLUMNS)}, {CLASS_PREFIX}<class>")
     return name
 
 
-Name = Annotated[str, AfterValidator(_plain_name)]
-Figures = dict[Annotated[str, AfterValidator(_known_measure)], float]
+Name = Annotated[str, AfterValidator(_check_name)]
+PublishedMetrics = dict[Annotated[str, AfterValidator(_check_column)], float]
 
 
 class Variant(Settings):
@@ -37,8 +37,8 @@ class Variant(Settings):
     model: str | None = None  # a preset other than the study's
     settings: dict[str, Any] = Field(default_factory=dict)
     transfer: bool = False  # start from the study's pre-training run
-    at: float | None = None  # its place on the sweep's axis
-    paper: Figures = Field(default_factory=dict)  # what a paper reports for it, by column
+    at: float | None = None  # its x value in the sweep's plot
+    paper: PublishedMetrics = Field(default_factory=dict)  # what a paper reports for it, by column
 
     @property
     def folder(self) -> str:
@@ -48,7 +48,7 @@ class Variant(Settings):
 class Sweep(Settings):
     setting: str
     values: Annotated[tuple[int | float, ...], Field(min_length=1)]
-    paper: dict[float, Figures] = Field(default_factory=dict)  # by value
+    paper: dict[float, PublishedMetrics] = Field(default_factory=dict)  # by value
 
 
 class Study(Settings):
@@ -64,28 +64,28 @@ class Study(Settings):
     split: Literal["val", "test"] = "val"
     protocol: Protocol = "sizes"
     results: dict[Name, Path] = Field(default_factory=dict)  # other detectors' COCO results files
-    published: dict[Name, Figures] = Field(default_factory=dict)  # what a paper reports for other detectors
+    published: dict[Name, PublishedMetrics] = Field(default_factory=dict)  # what a paper reports for other detectors
 
     @property
     def all_variants(self) -> tuple[Variant, ...]:
         """Those listed, then one for each value of the sweep."""
         if not (sweep := self.sweep):
             return self.variants
-        leaf = sweep.setting.rpartition(".")[2]
+        short_name = sweep.setting.rpartition(".")[2]
         swept = (
-            Variant(name=f"{leaf}={at:g}", settings={sweep.setting: at}, at=at, paper=sweep.paper.get(at, {}))
+            Variant(name=f"{short_name}={at:g}", settings={sweep.setting: at}, at=at, paper=sweep.paper.get(at, {}))
             for at in sweep.values
         )
         return (*self.variants, *swept)
 
     @model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def _check_consistency(self) -> Self:
         variants = self.all_variants
         if not variants:
             raise ValueError("a study needs variants or a sweep")
         names = Counter([*(variant.folder for variant in variants), *(Variant(name=n).folder for n in self.results)])
-        if twice := [name for name, count in names.items() if count > 1]:
-            raise ValueError(f"two rows are named alike: {twice[0]}")
+        if duplicates := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"two rows are named alike: {duplicates[0]}")
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("a seed is given twice")
         if self.pretraining is None and any(variant.transfer for variant in variants):
@@ -95,27 +95,38 @@ class Study(Settings):
         return self
 
 
-def shipped_studies() -> dict[str, Path]:
+def builtin_studies() -> dict[str, Path]:
     return {path.stem: path for path in sorted(PAPERS.glob("*.yaml"))}
 
 
-def read_study(source: str | Path, changes: Mapping[str, Any] | None = None) -> Study:
-    """The study in a YAML file, or a shipped one by name, with the fields in `changes` replaced."""
-    path, shipped = Path(source), shipped_studies()
+def read_study(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Study:
+    """Read and validate a study's definition.
+
+    Args:
+        source: A YAML file, or the name of a built-in study.
+        overrides: Fields to replace, such as `{"seeds": [0, 1]}`. Any `results` are added to the file's.
+
+    Returns:
+        The `Study`, with the fields of the file as attributes.
+
+    Example:
+        >>> [variant.name for variant in tfdefect.read_study("ssd-ablation").variants]
+    """
+    path, builtin = Path(source), builtin_studies()
     if not path.is_file():
-        if str(source) not in shipped:
+        if str(source) not in builtin:
             raise UserError(
                 f"'{source}' is neither a file nor a ready study. Did you mean "
-                f"'{nearest(str(source), list(shipped))}'? There are: {', '.join(shipped)}."
+                f"'{nearest(str(source), list(builtin))}'? There are: {', '.join(builtin)}."
             )
-        path = shipped[str(source)]
+        path = builtin[str(source)]
     try:
         study = Study.model_validate(read_yaml(path))
         results = {name: path.parent / file for name, file in study.results.items()}
-        changes = changes or {}
-        return Study.model_validate({**dict(study), **changes, "results": results | changes.get("results", {})})
+        overrides = overrides or {}
+        return Study.model_validate({**dict(study), **overrides, "results": results | overrides.get("results", {})})
     except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(str(part) for part in fault["loc"] if part != "[key]")
-        parts = (str(source), place, fault["msg"].removeprefix("Value error, "))
+        first_error = error.errors()[0]
+        location = ".".join(str(part) for part in first_error["loc"] if part != "[key]")
+        parts = (str(source), location, first_error["msg"].removeprefix("Value error, "))
         raise UserError(": ".join(filter(None, parts))) from None

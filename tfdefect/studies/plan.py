@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,11 @@ from tfdefect.run_folder import RunFolder
 from tfdefect.studies.definition import Study, Variant
 
 PRETRAINING = Variant(name="pre-training")
-OF_DATA = ("data.", "detect.defect_classes")
-DECIDED_BY_THE_STUDY = {"train.seed": "seeds", "data.folds": "folds", "data.fold": "folds"}
+DATA_SETTING_PREFIXES = ("data.", "detect.defect_classes")
+RESERVED_SETTINGS = {"train.seed": "seeds", "data.folds": "folds", "data.fold": "folds"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     """One variant at one seed and fold."""
 
@@ -27,87 +28,73 @@ class Trial:
     split: str = "val"  # the one that is scored
 
     @property
-    def repeat(self) -> str:
-        return repeat_name(self.config.train.seed, self.config.data.fold if self.config.data.folds else None)
+    def name(self) -> str:
+        return run_name(self.config.train.seed, self.config.data.fold if self.config.data.folds else None)
 
     @property
-    def evaluation(self) -> Path:
+    def evaluation_folder(self) -> Path:
         """The folder with the `metrics.json` and `report.html` of the scored split."""
         return self.run.path if self.split == "val" else self.run.path / self.split
 
     @property
-    def trained(self) -> bool:
-        return (self.run.path / "report.html").is_file()  # a run writes it last
-
-    @property
     def finished(self) -> bool:
-        return (self.evaluation / "report.html").is_file()
+        return (self.evaluation_folder / "report.html").is_file()
 
     def __str__(self) -> str:
-        return f"{self.variant.name}, {self.repeat}"
+        return f"{self.variant.name}, {self.name}"
 
 
-def repeat_name(seed: int | None, fold: int | None) -> str:
+def run_name(seed: int | None, fold: int | None) -> str:
     return " ".join(f"{name} {value}" for name, value in (("seed", seed), ("fold", fold)) if value is not None)
 
 
 def plan_trials(
     study: Study,
-    data: Sequence[str],
+    data: tuple[str, ...],
     out: Path,
-    *,
-    settings: Mapping[str, Any] | None = None,
-    epochs: int | None = None,
-    only: Sequence[str] = (),
-    pretraining_data: Sequence[str] = (),
+    settings: Mapping[str, Any],
+    epochs: int | None,
+    only: Sequence[str],
+    pretraining_data: tuple[str, ...],
 ) -> list[Trial]:
-    """Pre-training first, then every variant at each repeat in turn, so that a stopped study has a whole table.
+    """Pre-training first, then all variants for each seed and fold in turn, so that a stopped study has a full table.
 
-    `settings` go over the study's and under a variant's own, which are what it tests. `epochs` goes over all.
+    `settings` override the study's, but not a variant's own, which are what it tests. `epochs` overrides all.
     """
-    variants = _chosen(study.all_variants, only)
-    shared = dict(flatten(study.settings)) | dict(flatten(settings or {}))
-    length = {} if epochs is None else {"train.epochs": epochs}
+    names = [variant.name for variant in study.all_variants]
+    if unknown := [name for name in only if name not in names]:
+        raise UserError(f"The study has no variant '{unknown[0]}'. Did you mean '{nearest(unknown[0], names)}'?")
+    variants = [variant for variant in study.all_variants if not only or variant.name in only]
+    shared = dict(flatten(study.settings)) | dict(flatten(settings))
 
-    def configure(variant: Variant, own: Mapping[str, Any], repeat: Mapping[str, Any]) -> Config:
-        # Settings that describe the study's data say nothing about the pre-training data.
-        fitting = {
-            key: value for key, value in shared.items() if variant is not PRETRAINING or not key.startswith(OF_DATA)
-        }
-        changes = fitting | dict(flatten(own)) | length
+    def configure(variant: Variant, settings: dict[str, Any], run_settings: dict[str, Any]) -> Config:
+        if epochs is not None:
+            settings = settings | {"train.epochs": epochs}
         try:
-            for key in changes.keys() & DECIDED_BY_THE_STUDY.keys():
-                raise UserError(f"a study sets {key} itself, from its `{DECIDED_BY_THE_STUDY[key]}`")
-            for key in (key for key, _ in flatten(variant.settings) if key.startswith("data.")):
+            if key := next((key for key in settings if key in RESERVED_SETTINGS), None):
+                raise UserError(f"a study sets {key} itself, from its `{RESERVED_SETTINGS[key]}`")
+            if key := next((key for key, _ in flatten(variant.settings) if key.startswith("data.")), None):
                 raise UserError(f"variants are compared on the same photos, so {key} belongs in the study's settings")
-            return preset(variant.model or study.model).with_settings(changes | dict(repeat))
+            return preset(variant.model or study.model).with_settings(settings | run_settings)
         except UserError as error:
             raise UserError(f"variant '{variant.name}': {error}") from None
 
-    trials, source = [], RunFolder(out / PRETRAINING.folder)
+    trials, pretraining_run = [], RunFolder(out / PRETRAINING.folder)
     if any(variant.transfer for variant in variants):
         if not pretraining_data:
             raise UserError("This study pre-trains on a second data set. Give it with --pretraining-data.")
-        config = configure(PRETRAINING, study.pretraining or {}, {})
-        trials.append(Trial(PRETRAINING, config, tuple(pretraining_data), source))
+        # Settings that describe the study's data do not apply to the pre-training data.
+        general = {key: value for key, value in shared.items() if not key.startswith(DATA_SETTING_PREFIXES)}
+        config = configure(PRETRAINING, general | dict(flatten(study.pretraining or {})), {})
+        trials.append(Trial(PRETRAINING, config, pretraining_data, pretraining_run))
     elif pretraining_data:
         raise UserError("--pretraining-data was given, but none of these variants starts from a pre-training run.")
 
-    for seed in study.seeds:
-        for fold in range(max(study.folds, 1)):
-            repeat = {"train.seed": seed, "data.folds": study.folds, "data.fold": fold}
-            name = f"seed{seed}-fold{fold}" if study.folds else f"seed{seed}"
-            for variant in variants:
-                start = {"train.start_from": source.path.resolve()} if variant.transfer else {}
-                config = configure(variant, variant.settings, repeat | start)
-                run = RunFolder(out / "runs" / variant.folder / name)
-                trials.append(Trial(variant, config, tuple(data), run, study.split))
+    for seed, fold, variant in product(study.seeds, range(max(study.folds, 1)), variants):
+        run_settings: dict[str, Any] = {"train.seed": seed, "data.folds": study.folds, "data.fold": fold}
+        if variant.transfer:
+            run_settings["train.start_from"] = pretraining_run.path.resolve()
+        config = configure(variant, shared | dict(flatten(variant.settings)), run_settings)
+        run = RunFolder(out / "runs" / variant.folder / (f"seed{seed}-fold{fold}" if study.folds else f"seed{seed}"))
+        trials.append(Trial(variant, config, data, run, study.split))
     return trials
-
-
-def _chosen(variants: Sequence[Variant], only: Sequence[str]) -> list[Variant]:
-    known = [variant.name for variant in variants]
-    for name in only:
-        if name not in known:
-            raise UserError(f"The study has no variant '{name}'. Did you mean '{nearest(name, known)}'?")
-    return [variant for variant in variants if not only or variant.name in only]

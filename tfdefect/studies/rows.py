@@ -1,4 +1,4 @@
-"""What a study found, as its tables, plots and page take it."""
+"""A study's results: the input of its tables, plots and page."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tfdefect.records import Detections, Photo
 
-HEADLINE = "mAP50"
+MAIN_METRIC = "mAP50"
 
 
 @dataclass(frozen=True)
@@ -14,29 +14,31 @@ class Repeat:
     """One run, or one results file."""
 
     name: str
-    figures: Mapping[str, float]  # percentages by column; undefined ones are absent
+    metrics: Mapping[str, float]  # percentages by column; undefined ones are absent
     history: Sequence[Mapping[str, str]] = ()
     report: str | None = None  # relative to the study's folder
 
 
 @dataclass(frozen=True)
-class Row:
+class ComparisonRow:
+    """A variant, another detector, or a published result."""
+
     name: str
-    repeats: Sequence[Repeat] = ()
+    runs: Sequence[Repeat] = ()
     paper: Mapping[str, float] = field(default_factory=dict)
-    at: float | None = None  # on the sweep's axis
+    sweep_value: float | None = None
     cost: Mapping[str, float] = field(default_factory=dict)
-    boxes: Sequence[Detections] = ()  # on each of the comparison's photos
+    detections: Sequence[Detections] = ()  # on each of the comparison's photos
 
     def values(self, column: str) -> list[float]:
         if column in self.cost:
             return [self.cost[column]]
-        return [repeat.figures[column] for repeat in self.repeats if column in repeat.figures]
+        return [run.metrics[column] for run in self.runs if column in run.metrics]
 
     def mean(self, column: str) -> float | None:
         return statistics.fmean(values) if (values := self.values(column)) else None
 
-    def spread(self, column: str) -> float | None:
+    def std(self, column: str) -> float | None:
         """The sample standard deviation; one run has none."""
         return statistics.stdev(values) if len(values := self.values(column)) > 1 else None
 
@@ -45,16 +47,16 @@ class Row:
 class Comparison:
     title: str
     notes: Sequence[str]
-    rows: Sequence[Row]
-    classes: Sequence[str] = ()
+    rows: Sequence[ComparisonRow]
+    class_names: Sequence[str] = ()
     photos: Sequence[Photo] = ()
-    axis: str | None = None  # the setting that is swept
+    sweep_setting: str | None = None
     pretraining: Sequence[Repeat] = ()
 
     @property
     def accuracy_columns(self) -> list[str]:
-        measured = (column for row in self.rows for repeat in row.repeats for column in repeat.figures)
-        return list(dict.fromkeys([HEADLINE, *measured]))
+        measured = (column for row in self.rows for run in row.runs for column in run.metrics)
+        return list(dict.fromkeys([MAIN_METRIC, *measured]))
 
     @property
     def cost_columns(self) -> list[str]:

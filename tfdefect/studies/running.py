@@ -1,4 +1,4 @@
-"""Training a study's runs. Each has a process of its own, which gives its memory back and fails alone."""
+"""Training a study's runs. Each is a subprocess, so its memory is freed and its failure stops no other."""
 
 import logging
 import os
@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -21,59 +22,53 @@ from tfdefect.training.run_record import Plan, read_plan, require_same_plan
 
 log = logging.getLogger(__name__)
 
-STOPPED = "Stopped. The same command continues the study."
 
+def load_datasets(trials: Sequence[Trial]) -> dict[Trial, Dataset]:
+    """Each trial's data, split as for its training. Refuses unusable data, and existing runs that do not match."""
 
-class Datasets:
-    """Each trial's photos, split as its training splits them."""
+    @cache
+    def prepare(paths: tuple[str, ...], config: Data) -> Dataset:
+        options = config.model_dump()
+        return prepare_for_training(paths, seed=options.pop("split_seed"), **options)
 
-    def __init__(self) -> None:
-        self._prepared: dict[tuple[tuple[str, ...], Data], Dataset] = {}
-
-    def of(self, trial: Trial) -> Dataset:
-        if (key := (trial.data, trial.config.data)) not in self._prepared:
-            split = trial.config.data.model_dump()
-            self._prepared[key] = prepare_for_training(trial.data, seed=split.pop("split_seed"), **split)
-        return self._prepared[key]
-
-
-def check_trials(trials: Sequence[Trial], datasets: Datasets) -> None:
-    """Refuse unusable data, and runs in the folder that were made with other settings or photos."""
+    datasets = {}
     for trial in trials:
-        dataset = datasets.of(trial)
+        datasets[trial] = dataset = prepare(trial.data, trial.config.data)
         if trial.split not in dataset.splits:
             raise UserError(f"{', '.join(trial.data)}: there is no {trial.split} split to score")
         if trial.run.record.exists():
             planned = Plan(resolve_config(trial.config, dataset), describe_splits(dataset), trial.data)
             require_same_plan(read_plan(trial.run), planned, f"{trial.run.path} does not belong to this study")
+    return datasets
 
 
 def run_trials(trials: Sequence[Trial]) -> list[Trial]:
     """Start or continue every unfinished trial, and return those that failed."""
     failed = []
     for number, trial in enumerate(trials, 1):
-        log.info("Run %d of %d: %s%s", number, len(trials), trial, " (already finished)" * trial.finished)
-        if not trial.finished and not _complete(trial):
+        log.info("Run %d of %d: %s%s", number, len(trials), trial, " (already finished)" if trial.finished else "")
+        if not trial.finished and not _train_and_evaluate(trial):
             log.warning("%s failed. The study goes on without it.", trial)
             failed.append(trial)
     return failed
 
 
-def _complete(trial: Trial) -> bool:
+def _train_and_evaluate(trial: Trial) -> bool:
     data = [f"--data={path}" for path in trial.data]
-    if not trial.trained:
+    if not (trial.run.path / "report.html").is_file():  # training writes it last
         with tempfile.TemporaryDirectory() as folder:
             config = Path(folder, "config.yaml")
             config.write_text(yaml.safe_dump(trial.config.model_dump(mode="json")), encoding="utf-8")
-            if not _command("train", *data, f"--config={config}", f"--out={trial.run.path}", "--resume"):
+            if not _run_command("train", *data, f"--config={config}", f"--out={trial.run.path}", "--resume"):
                 return False
-    options = [f"--split={trial.split}", f"--out={trial.evaluation}"]
-    options += [f"--format={trial.config.data.format}"] if trial.config.data.format else []
-    return trial.finished or _command("evaluate", str(trial.run.path.resolve()), *data, *options)
+    options = [f"--split={trial.split}", f"--out={trial.evaluation_folder}"]
+    if trial.config.data.format:
+        options.append(f"--format={trial.config.data.format}")
+    return trial.finished or _run_command("evaluate", str(trial.run.path.resolve()), *data, *options)
 
 
-def _command(*arguments: str) -> bool:
-    """Run `tfdefect ARGUMENTS...`. Ctrl-C and SIGTERM are passed on, and it is given the time to save."""
+def _run_command(*arguments: str) -> bool:
+    """Run `tfdefect ARGUMENTS...`. Ctrl-C and SIGTERM are forwarded, and it gets time to save a checkpoint."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}  # this same tfdefect, installed or not
     with (
         subprocess.Popen([sys.executable, "-m", "tfdefect", *arguments], env=environment) as process,
@@ -81,5 +76,5 @@ def _command(*arguments: str) -> bool:
     ):
         process.wait()
     if stop.is_set() or process.returncode == 130:
-        raise KeyboardInterrupt(STOPPED)
+        raise KeyboardInterrupt("Stopped. The same command continues the study.")
     return process.returncode == 0

@@ -5,7 +5,7 @@ import pytest
 
 from tfdefect.evaluation import score
 from tfdefect.records import Annotations, Detections, Photo
-from tfdefect.studies.measures import MEASURES, accuracy
+from tfdefect.studies.metrics import COLUMNS, select_metrics
 
 
 def test_each_protocol_reports_its_own_columns_and_omits_the_undefined():
@@ -18,7 +18,7 @@ def test_each_protocol_reports_its_own_columns_and_omits_the_undefined():
     def each(*columns):
         return pytest.approx(dict.fromkeys(("mAP50", "AP50-95", *columns), sampled))
 
-    assert accuracy(metrics, "sizes") == each("AP50 nest", "mAP50 small")
-    assert accuracy(metrics, "coco") == each("AP75", "AP small")
-    assert accuracy(metrics, "area") == pytest.approx({"mAP50": 50, "AP50-95": sampled, "AP50 nest": 50})
-    assert accuracy(metrics, "coco").keys() <= set(MEASURES)
+    assert select_metrics(metrics, "sizes") == each("AP50 nest", "mAP50 small")
+    assert select_metrics(metrics, "coco") == each("AP75", "AP small")
+    assert select_metrics(metrics, "area") == pytest.approx({"mAP50": 50, "AP50-95": sampled, "AP50 nest": 50})
+    assert select_metrics(metrics, "coco").keys() <= set(COLUMNS)

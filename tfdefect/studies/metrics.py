@@ -1,4 +1,4 @@
-"""The figures that a study compares, under the names of their columns."""
+"""The metrics that a study compares, named as the columns of its tables."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -7,11 +7,11 @@ Protocol = Literal["sizes", "area", "coco"]
 
 CLASS_PREFIX = "AP50 "
 SIZES = ("small", "medium", "large")
-COSTS = ("M parameters", "GFLOPs", "ms", "FPS")
-MEASURES = ("mAP50", "AP50-95", "AP75", *(f"{name} {size}" for name in ("mAP50", "AP") for size in SIZES), *COSTS)
+COST_COLUMNS = ("M parameters", "GFLOPs", "ms", "FPS")
+COLUMNS = ("mAP50", "AP50-95", "AP75", *(f"{name} {size}" for name in ("mAP50", "AP") for size in SIZES), *COST_COLUMNS)
 
 
-def accuracy(metrics: Mapping[str, Any], protocol: Protocol) -> dict[str, float]:
+def select_metrics(metrics: Mapping[str, Any], protocol: Protocol) -> dict[str, float]:
     """The percentages of a `metrics.json` that `protocol` reports, without those that are undefined."""
     coco, suffix = metrics["coco"], "_area" if protocol == "area" else ""
     fractions = {"mAP50": metrics[f"map50{suffix}"], "AP50-95": coco["AP"]}

@@ -1,0 +1,98 @@
+"""Errors at given score thresholds: misses, false alarms, class confusions, and errors on whole photos."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pycocotools import mask
+
+from tfdefect.evaluation.curves import ratio
+from tfdefect.evaluation.matching import ClassMatches, to_xywh
+from tfdefect.records import Detections, Photo
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class ErrorCase:
+    """A miss (false negative) or a false alarm (false positive)."""
+
+    photo_index: int
+    label: int
+    box: np.ndarray  # [4] xyxy in pixels
+    score: float  # of a miss: that of its matched detection below the threshold, or -inf
+
+
+def find_errors(
+    photos: Sequence[Photo], detections: Sequence[Detections], matches: Sequence[ClassMatches], thresholds: list[float]
+) -> tuple[list[ErrorCase], list[ErrorCase]]:
+    """Misses (lowest score first, then largest box) and false alarms (highest score first)."""
+    misses, false_alarms = [], []
+    for label, (match, threshold) in enumerate(zip(matches, thresholds, strict=True)):
+        for i in np.flatnonzero(match.gt_scores < threshold):
+            photo_index = int(match.gt_photo_indices[i])
+            box = photos[photo_index].annotations.boxes[match.gt_box_indices[i]]
+            misses.append(ErrorCase(photo_index, label, box, float(match.gt_scores[i])))
+        for i in np.flatnonzero(match.fp[0] & (match.scores >= threshold)):
+            photo_index = int(match.photo_indices[i])
+            box = detections[photo_index].boxes[match.box_indices[i]]
+            false_alarms.append(ErrorCase(photo_index, label, box, float(match.scores[i])))
+    misses.sort(key=lambda miss: (miss.score, -np.prod(miss.box[2:] - miss.box[:2])))
+    return misses, sorted(false_alarms, key=lambda alarm: -alarm.score)
+
+
+def confusion_matrix(tp: Sequence[int], misses: Sequence[ErrorCase], false_alarms: Sequence[ErrorCase]) -> np.ndarray:
+    """Counts [K+1,K+1] of true class (row) against predicted class; the last row and column are the background.
+
+    The diagonal is `tp` [K]. A false alarm on a missed object of another class, at IoU 0.5, is one confusion.
+    """
+    matrix = np.diag([*tp, 0])
+    unmatched: defaultdict[int, list[ErrorCase]] = defaultdict(list)
+    for miss in misses:
+        unmatched[miss.photo_index].append(miss)
+        matrix[miss.label, -1] += 1
+    for alarm in false_alarms:
+        true_label = -1
+        if candidates := [miss for miss in unmatched[alarm.photo_index] if miss.label != alarm.label]:
+            boxes = to_xywh(np.array([miss.box for miss in candidates]))
+            ious = mask.iou(to_xywh(alarm.box), boxes, [0] * len(candidates))[0]
+            if ious.max() >= 0.5:
+                confused = candidates[ious.argmax()]
+                unmatched[alarm.photo_index].remove(confused)
+                true_label = confused.label
+                matrix[true_label, -1] -= 1
+        matrix[true_label, alarm.label] += 1
+    return matrix
+
+
+def inspection_metrics(
+    photos: Sequence[Photo], detections: Sequence[Detections], per_class: list[dict[str, Any]], is_defect: np.ndarray
+) -> dict[str, float | None]:
+    """Defect-level and photo-level counts for the classes in `is_defect` [K]; `per_class` comes from `counts_at`.
+
+    A photo is clean when it has no labelled defect, whatever else it shows, and flagged when a defect is detected
+    anywhere in it. One whose only defects are ignored objects is neither clean nor defective.
+    """
+    thresholds = np.array([row["threshold"] for row in per_class])
+    flagged = np.array([(is_defect[d.labels] & (d.scores >= thresholds[d.labels])).any() for d in detections], bool)
+    annotations = [photo.annotations for photo in photos]
+    clean = np.array([not is_defect[gt.labels].any() for gt in annotations], bool)
+    defective = np.array([(is_defect[gt.labels] & ~gt.ignore).any() for gt in annotations], bool)
+    found, missed, false_alarms = (
+        sum(row[key] for row, defect in zip(per_class, is_defect, strict=True) if defect)
+        for key in ("found", "missed", "false_alarms")
+    )
+    clean_flagged, defective_passed = int((clean & flagged).sum()), int((defective & ~flagged).sum())
+    return {
+        "defects": found + missed,
+        "defects_found": found,
+        "defects_found_share": ratio(found, found + missed),
+        "false_alarms": false_alarms,
+        "false_alarms_per_photo": ratio(false_alarms, len(photos)),
+        "clean_photos": int(clean.sum()),
+        "clean_photos_flagged": clean_flagged,
+        "clean_photos_flagged_share": ratio(clean_flagged, int(clean.sum())),
+        "defective_photos": int(defective.sum()),
+        "defective_photos_passed": defective_passed,
+        "defective_photos_passed_share": ratio(defective_passed, int(defective.sum())),
+    }
