@@ -21,8 +21,8 @@ from benchmarks.reporting import new_parser, report
 from benchmarks.timing import seconds_per_call
 from tfdefect.cpu import ONEDNN_SWITCH, instruction_set
 from tfdefect.datasets.demo import draw_scene
-from tfdefect.inference.formats import CONVERTED, SAVED_MODEL
-from tfdefect.inference.runtimes import is_saved_model, load_in_tensorflow
+from tfdefect.inference.loading import is_saved_model, load_in_tensorflow
+from tfdefect.inference.runtimes import CONVERTED, SAVED_MODEL
 from tfdefect.ops.letterbox import resize
 
 MOST_RATIO = 2

@@ -17,7 +17,8 @@ import numpy as np
 import tfdefect
 from benchmarks.reporting import new_parser, report
 from benchmarks.timing import seconds_per_call
-from tfdefect.inference.formats import CONVERTED, SAVED_MODEL, Precision
+from tfdefect.inference.runtimes import CONVERTED, SAVED_MODEL
+from tfdefect.inference.runtimes.base import Precision
 from tfdefect.startup import claim_process
 
 

@@ -13,7 +13,7 @@ from benchmarks.cold_start import OUT, wall_seconds
 from benchmarks.processes import in_new_process
 from benchmarks.reporting import new_parser, report
 from tfdefect.api.fastest import FASTEST_FIRST
-from tfdefect.inference.formats import SAVED_MODEL
+from tfdefect.inference.runtimes import SAVED_MODEL
 
 BARE = "import sys, tensorflow as tf; tf.saved_model.load(sys.argv[1])"
 

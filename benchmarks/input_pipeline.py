@@ -6,9 +6,9 @@ from pathlib import Path
 
 from benchmarks.reporting import new_parser, report
 from benchmarks.timing import seconds_per_call
+from tfdefect.config import preset
 from tfdefect.cpu import CORES
 from tfdefect.datasets.prepare import prepare_for_training
-from tfdefect.presets import preset
 from tfdefect.startup import start_tensorflow
 from tfdefect.training.resolve import resolve_config
 

@@ -23,7 +23,7 @@ from tfdefect.inference.predictor import Predictor
 from tfdefect.media.photos import read_photo
 from tfdefect.records import Detections, Photo
 from tfdefect.studies.plots import latency_plot
-from tfdefect.studies.rows import Repeat, Row
+from tfdefect.studies.rows import ComparisonRow, RunResult
 
 
 def detect_files(predictor: Predictor, photos: Sequence[Photo]) -> list[Detections]:
@@ -44,12 +44,12 @@ def main() -> None:
         interpreter("yolo_latency.py")
     dataset = load_dataset(arguments.data)
     photos = select_split(dataset)[1][: arguments.photos]
-    rows: list[Row] = []
+    rows: list[ComparisonRow] = []
 
     def add_row(name: str, found: Sequence[Detections], seconds: float) -> None:
         scores = quick_score(photos, found, dataset.classes)
         figures = {"mAP50": 100 * (scores["map50"] or 0), "AP50-95": 100 * (scores["ap"] or 0)}
-        rows.append(Row(name, [Repeat(name, figures)], cost={"ms": 1000 * seconds}))
+        rows.append(ComparisonRow(name, [RunResult(name, figures)], cost={"ms": 1000 * seconds}))
 
     size = None
     for name, predictor in open_on_cpu(arguments.models):

@@ -16,8 +16,8 @@ from benchmarks.steps import our_work
 from benchmarks.timing import seconds_per_call
 from tfdefect.cpu import ONEDNN_SWITCH
 from tfdefect.inference import runtimes
-from tfdefect.inference.formats import ONNX
 from tfdefect.inference.predictor import Predictor
+from tfdefect.inference.runtimes.onnx import ONNX
 from tfdefect.threads import parallel_map
 from tfdefect.training.resolve import resolve_config
 

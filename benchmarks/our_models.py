@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tfdefect.api.predict import load
+from tfdefect.inference.loading import is_saved_model
 from tfdefect.inference.predictor import Predictor
-from tfdefect.inference.runtimes import is_saved_model
 from tfdefect.startup import claim_process
 
 

@@ -15,13 +15,12 @@ from typing import Any
 from benchmarks.reporting import new_parser, report
 from benchmarks.run_peer import interpreter, run_peer
 from benchmarks.timing import seconds_per_call
-from tfdefect.config import Config
+from tfdefect.config import Config, preset
 from tfdefect.datasets import load_dataset
 from tfdefect.datasets.demo import write_demo_scenes
-from tfdefect.presets import preset
 from tfdefect.records import Dataset
 from tfdefect.startup import claim_process, start_tensorflow
-from tfdefect.training.resolve import resolve_config
+from tfdefect.training.resolve import describe_model, resolve_config
 
 Job = tuple[str, int]  # "train" or "inference", and the batch size
 
@@ -45,10 +44,11 @@ def our_work(config: Config, dataset: Dataset, job: Job) -> tuple[Callable[[], A
 
     from tfdefect.detectors import build_detector
     from tfdefect.models.folding import fold_batch_norms
+    from tfdefect.models.keras_utils import precision_scope
     from tfdefect.pipeline.loader import training_batches
     from tfdefect.pipeline.views import Views
     from tfdefect.studies.cost import count_parameters
-    from tfdefect.training.distributed.devices import choose_devices, precision_scope
+    from tfdefect.training.distributed.devices import choose_devices
     from tfdefect.training.schedule import Schedule
     from tfdefect.training.trainer import build_step
 
@@ -59,7 +59,7 @@ def our_work(config: Config, dataset: Dataset, job: Job) -> tuple[Callable[[], A
         raise SystemExit("PyTorch is timed on one GPU. Choose it with CUDA_VISIBLE_DEVICES.")
     batch = tf.nest.map_structure(tf.identity, next(iter(training_batches(Views(photos, config), size, seed=0))))
     if work == "train":
-        step = build_step(config, dataset.classes, devices)
+        step = build_step(config, describe_model(config, dataset), devices)
         settings = Schedule(config, len(photos)).at(0)
         return lambda: step(batch, settings), count_parameters(step.detector.network)
     with precision_scope(devices.precision):

@@ -57,7 +57,11 @@ class MeanAveragePrecision(keras.callbacks.Callback):
         """Each image without its padding. Its labels are added to `photos` in the same pass, as orders can vary."""
         for element in dataset:
             images, extents, targets = checked_batch(self._validator.predictor.metadata, *element)
-            for image, extent, boxes, labels, valid, ignore in zip(*map(np.asarray, (images, extents, *targets)), strict=True):
+            for image, extent, boxes, labels, valid, ignore in zip(
+                *map(np.asarray, (images, extents, *targets)), strict=True
+            ):
                 (width, height), used = extent.round().astype(int), valid | ignore
-                photos.append(Photo(Path(), width, height, Annotations(boxes[used], labels[used], ignore[used]), len(photos)))
+                photos.append(
+                    Photo(Path(), width, height, Annotations(boxes[used], labels[used], ignore[used]), len(photos))
+                )
                 yield image[:height, :width]

@@ -6,7 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from tfdefect.config import Config, nearest
+from tfdefect.config import Config
+from tfdefect.config.base import nearest
 from tfdefect.errors import UserError
 
 SAVED_MODEL_METADATA = "assets.extra/tfdefect.json"

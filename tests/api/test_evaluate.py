@@ -13,8 +13,8 @@ from tests.support.scoring_cases import photo
 from tfdefect.api.evaluate import evaluate
 from tfdefect.cli.main import main
 from tfdefect.datasets import load_dataset
+from tfdefect.datasets.formats.coco import write_coco_labels
 from tfdefect.datasets.leaks.manifest import describe_splits
-from tfdefect.datasets.writers import write_coco_labels
 from tfdefect.errors import UserError
 
 INSULATOR, BROKEN = (8, 8, 88, 30), (40, 40, 48, 48)

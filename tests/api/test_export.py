@@ -11,8 +11,10 @@ from tests.support.squares import FORMATS, METADATA, assert_finds_the_squares, s
 from tfdefect.cli.main import main
 from tfdefect.errors import UserError
 from tfdefect.exporting import writing
-from tfdefect.exporting.source import Source
-from tfdefect.inference.formats import CONVERTED, LITERT, ONNX
+from tfdefect.exporting.source import ExportSource
+from tfdefect.inference.runtimes import CONVERTED
+from tfdefect.inference.runtimes.litert import LITERT
+from tfdefect.inference.runtimes.onnx import ONNX
 
 ROOT = Path(__file__).resolve().parents[2]
 needs_litert = pytest.mark.skipif(not LITERT.installed, reason='needs pip install ".[litert]"')
@@ -100,7 +102,7 @@ def test_another_programs_model_is_refused(tmp_path, squares_run):
 
 @needs_litert
 def test_a_wrong_conversion_is_not_kept(tmp_path, squares_run, squares_data, monkeypatch):
-    other, write = Source(write_squares_run(tmp_path / "other", squares_data, gain=7.9)), writing._WRITERS[LITERT]
+    other, write = ExportSource(write_squares_run(tmp_path / "other", squares_data, gain=7.9)), writing._WRITERS[LITERT]
     monkeypatch.setitem(writing._WRITERS, LITERT, lambda _, *arguments: write(other, *arguments))
     with pytest.raises(UserError, match="disagrees with its source"):
         tfdefect.export(squares_run, "litert", tmp_path / "out" / "model.tflite")

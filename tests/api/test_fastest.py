@@ -11,7 +11,10 @@ from tfdefect.api import fastest
 from tfdefect.api.predict import load
 from tfdefect.datasets.demo import draw_scene
 from tfdefect.exporting import writing
-from tfdefect.inference.formats import CONVERTED, LITERT, ONNX, OPENVINO
+from tfdefect.inference.runtimes import CONVERTED
+from tfdefect.inference.runtimes.litert import LITERT
+from tfdefect.inference.runtimes.onnx import ONNX
+from tfdefect.inference.runtimes.openvino import OPENVINO
 
 pytestmark = pytest.mark.skipif(
     not all(format.installed for format in CONVERTED.values()), reason='needs pip install ".[onnx,openvino,litert]"'

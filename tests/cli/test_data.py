@@ -9,10 +9,10 @@ from PIL import Image
 
 from tests.support.label_files import Sample, make, picture, read, save, voc_label, write
 from tfdefect.cli.main import main
+from tfdefect.config import preset
 from tfdefect.datasets import load_dataset
-from tfdefect.datasets.statistics import measure_fit
+from tfdefect.datasets.statistics import compute_box_stats
 from tfdefect.media.photos import read_photo
-from tfdefect.presets import preset
 
 BOX = [("nest", [10.25, 20, 40, 30.5])]
 
@@ -84,7 +84,7 @@ def test_anchor_coverage_and_small_boxes_by_worked_example(tmp_path):
     boxes = [[0, 0, 20, 20], [0, 0, 20, 38], [0, 0, 20, 42], [0, 0, 10, 20]]
     save(tmp_path / "a.jpg", picture(size=(128, 64)))
     photos = load_dataset(make(tmp_path, [Sample("a.jpg", [("nest", box) for box in boxes], (128, 64))])).splits["all"]
-    stats = measure_fit(photos, preset("cstd").with_settings({"model.size": 64, "model.anchors": [(10, 10)] * 9}))
+    stats = compute_box_stats(photos, preset("cstd").with_settings({"model.size": 64, "model.anchors": [(10, 10)] * 9}))
     assert stats.input_sizes.tolist() == [[10, 10], [10, 19], [10, 21], [5, 10]]
     assert stats.covered.tolist() == [True, True, False, True]
     assert stats.too_small.tolist() == [False, False, False, True]

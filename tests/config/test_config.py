@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tfdefect.config import read_config
+from tfdefect.config import PRESETS, preset, read_config
 from tfdefect.errors import UserError
-from tfdefect.presets import PRESETS, preset
 
 ROOT = Path(__file__).parents[2]
 

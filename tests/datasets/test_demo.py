@@ -3,7 +3,7 @@ import pytest
 
 from tests.support.label_files import records
 from tfdefect.datasets.checks import check_dataset
-from tfdefect.datasets.demo import CLASSES, draw_scene, write_demo_scenes
+from tfdefect.datasets.demo import CLASS_NAMES, draw_scene, write_demo_scenes
 from tfdefect.datasets.demo.canvas import Canvas
 from tfdefect.datasets.demo.equipment import draw_damper, draw_insulator, draw_nest
 
@@ -14,7 +14,7 @@ def test_scenes_are_a_clean_seeded_data_set_of_small_objects(tmp_path):
         for name, seed in (("first", 0), ("again", 0), ("other", 1))
     )
     dataset, problems = first
-    assert not problems and dataset.classes == CLASSES
+    assert not problems and dataset.classes == CLASS_NAMES
     assert [len(photos) for photos in dataset.splits.values()] == [12, 6, 2]
     assert records(dataset) == records(again[0]) != records(other[0])
     boxes = np.concatenate([photo.annotations.boxes for photo in dataset.splits["train"]])

@@ -8,7 +8,7 @@ from tfdefect.datasets.loading import index_dataset
 from tfdefect.errors import UserError
 
 NAMES = ("tower 1.2.jpg", "绝缘子.JPG", "vue d'été.png", "a&b.jpeg", "0042.jpg")
-CLASSES = ("insulator", "bird's nest", "缺陷", "a,b <c>", "007", "no")
+CLASS_NAMES = ("insulator", "bird's nest", "缺陷", "a,b <c>", "007", "no")
 TEXT_FORMATS = [kind for kind in FORMATS if kind != "tfrecord"]
 BOX = [("nest", [10, 20, 40, 30])]
 
@@ -19,7 +19,7 @@ def random_samples(rng):
         size = tuple(rng.integers(40, 200, 2).tolist())
         corners = rng.integers(0, np.multiply(size, 2), (rng.integers(1, 5), 2, 2)) / 4
         boxes = np.hstack([corners[:, 0], corners.sum(axis=1) + 0.25]).tolist()
-        samples.append(Sample(name, [(str(rng.choice(CLASSES)), box) for box in boxes], size))
+        samples.append(Sample(name, [(str(rng.choice(CLASS_NAMES)), box) for box in boxes], size))
     samples[rng.integers(len(samples))].objects = []
     return samples
 

@@ -3,7 +3,7 @@ import pytest
 
 from tests.support.label_files import Sample, as_voc, make, read, save, write
 from tfdefect.datasets import load_dataset, select_split
-from tfdefect.datasets.listing import split_named
+from tfdefect.datasets.listing import infer_split
 from tfdefect.errors import UserError
 from tfdefect.limits import MAX_LABEL_BYTES
 from tfdefect.media.photos import read_photo
@@ -117,7 +117,7 @@ def test_split_names_are_whole_words():
     names = {"instances_val2017": "val", "Validation": "val", "training_set": "train", "test-dev": "test"}
     names |= {"eval": "val", "dev_set": "val", "hold-out": "test", "train_eval": "train", "device": "all"}
     names |= dict.fromkeys(["valley", "latest", "strain", "train_test_split"], "all")
-    assert {name: split_named(name) for name in names} == names
+    assert {name: infer_split(name) for name in names} == names
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import keras
 import numpy as np
 import pytest
 
+from tfdefect.config import preset
 from tfdefect.detectors import build_detector
-from tfdefect.presets import preset
 
 SIZE = (64, 96)
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, *SIZE, 3), np.uint8)

@@ -6,7 +6,7 @@ from tfdefect.errors import UserError
 from tfdefect.evaluation import choose_thresholds
 from tfdefect.evaluation.curves import counts_at
 from tfdefect.evaluation.matching import match
-from tfdefect.evaluation.thresholds import UNTUNED_THRESHOLD
+from tfdefect.metadata import UNTUNED_THRESHOLD
 
 
 def box(place):

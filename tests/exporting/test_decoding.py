@@ -5,8 +5,7 @@ import pytest
 import tensorflow as tf
 
 from tests.support.squares import idle_stem
-from tfdefect.exporting.to_openvino import _quantise
-from tfdefect.inference.formats import OPENVINO
+from tfdefect.inference.runtimes.openvino import OPENVINO, _quantise
 from tfdefect.ops.coder import decode_deltas
 
 CELLS = np.float32([[x, y, x + 8, y + 8] for y in range(0, 32, 8) for x in range(0, 32, 8)])

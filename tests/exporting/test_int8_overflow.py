@@ -7,10 +7,8 @@ import pytest
 import tensorflow as tf
 
 from tests.support.squares import METADATA, idle_stem
-from tfdefect.exporting.to_onnx import write_onnx
-from tfdefect.exporting.to_openvino import write_openvino
-from tfdefect.inference.formats import ONNX, OPENVINO
-from tfdefect.inference.runtimes import openvino_core
+from tfdefect.inference.runtimes.onnx import ONNX, write_onnx
+from tfdefect.inference.runtimes.openvino import OPENVINO, openvino_core, write_openvino
 
 pytestmark = [
     pytest.mark.slow,

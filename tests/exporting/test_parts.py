@@ -9,8 +9,8 @@ from tfdefect.datasets import load_dataset
 from tfdefect.errors import UserError
 from tfdefect.exporting.agreement import deviation, require_agreement
 from tfdefect.exporting.calibration import calibration_images
-from tfdefect.exporting.float_ends import Node, float_ends
-from tfdefect.exporting.to_litert import ABSENT, _attention_gates
+from tfdefect.inference.runtimes.litert import ABSENT, _attention_gates
+from tfdefect.inference.runtimes.quantisation import Node, unquantised_nodes
 from tfdefect.layers.norm import BatchNorm
 from tfdefect.models.backbones.blocks import conv_norm
 from tfdefect.models.folding import fold_batch_norms
@@ -56,13 +56,13 @@ def test_float_ends_are_the_stem_and_what_feeds_no_convolution():
         ("decode", ["fine head", "coarse head"], "Concat"),
     ]
     nodes = [Node(name, inputs, [name], kind) for name, inputs, kind in graph]
-    assert set(float_ends(nodes, "Conv")) == {"scale", "stem", "second", "fine head", "coarse head", "decode"}
+    assert set(unquantised_nodes(nodes, "Conv")) == {"scale", "stem", "second", "fine head", "coarse head", "decode"}
 
 
 def test_a_transformer_stays_in_floating_point_up_to_the_neck():
     kinds = ["Conv", "Erf", "MatMul", "Rsqrt", "Mul", "Conv", "Conv", "Conv", "Sqrt"]
     nodes = [Node(str(index), [index - 1], [index], kind) for index, kind in enumerate(kinds)]
-    assert set(float_ends(nodes, "Conv")) == set("012345") | set("78")
+    assert set(unquantised_nodes(nodes, "Conv")) == set("012345") | set("78")
 
 
 def test_litert_leaves_the_attention_gates_in_floating_point():

@@ -11,9 +11,9 @@ from tests.exporting import bare_serving
 from tests.support.environments import needs, run_reference
 from tests.support.squares import FORMATS
 from tests.support.untrained import noise_photo, small_config, write_untrained
-from tfdefect.exporting.source import Source
+from tfdefect.config import PRESETS
+from tfdefect.exporting.source import ExportSource
 from tfdefect.exporting.writing import exporting, synthetic_images
-from tfdefect.presets import PRESETS
 
 TF215 = "TFDEFECT_TF215_PYTHON"
 # Presets that differ only in how they train give the same graph.
@@ -42,7 +42,7 @@ def test_preset_exports(tmp_path, saved_model, format):
 def small_source(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("small") / "saved_model"
     write_untrained(small_config("demo").with_settings({"detect.flips": request.param}), path)
-    return Source(path)
+    return ExportSource(path)
 
 
 @pytest.mark.parametrize("format", FORMATS)

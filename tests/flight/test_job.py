@@ -14,10 +14,10 @@ from PIL import Image
 from tests.support.flights import BROKEN, INSULATOR, counting_predictor, numbered_flight, rows, save, statuses
 from tests.support.painted import dense, paint, predictor
 from tfdefect.cli.main import main
-from tfdefect.config import CANDIDATES
 from tfdefect.errors import UserError
 from tfdefect.flight import layout
 from tfdefect.flight.running import merge_shards
+from tfdefect.limits import PRE_NMS_TOP_K
 from tfdefect.threads import parallel_map, prefetch
 
 
@@ -135,8 +135,8 @@ def test_a_photo_whose_defect_was_crowded_out_does_not_pass():
 
 
 def test_a_defect_beyond_the_candidates_does_not_pass():
-    boxes = np.float32([[5, 5, 60, 20]] * CANDIDATES + [[10, 10, 14, 14]])
-    scores = np.float32([[0.8, 0]] * CANDIDATES + [[0, 0.6]])
+    boxes = np.float32([[5, 5, 60, 20]] * PRE_NMS_TOP_K + [[10, 10, 14, 14]])
+    scores = np.float32([[0.8, 0]] * PRE_NMS_TOP_K + [[0, 0.6]])
     (result,) = predictor(lambda _: (boxes[None], scores[None])).predict(paint((96, 64)))
     assert (result.status, len(result.detections)) == ("not examined", 1)
 

@@ -13,7 +13,7 @@ from tfdefect.datasets import load_dataset
 from tfdefect.media.position import Position, read_position
 from tfdefect.reports.drawing import class_colour
 
-CLASSES = ("изолятор", '=<b>&"x')
+CLASS_NAMES = ("изолятор", '=<b>&"x')
 NAMES = ("a/@mast 1+2.png", "b/@mast 1+2.png", "clean.png")
 
 
@@ -23,7 +23,7 @@ def flight(tmp_path):
     folder = tmp_path / "flight"
     save(folder / NAMES[0], INSULATOR, BROKEN), save(folder / NAMES[1], INSULATOR), save(folder / NAMES[2])
     (folder / "-cut.png").touch()
-    predictor(classes=CLASSES, defect_classes=CLASSES[1:]).predict(folder, tmp_path / "out", annotate=True)
+    predictor(classes=CLASS_NAMES, defect_classes=CLASS_NAMES[1:]).predict(folder, tmp_path / "out", annotate=True)
     return folder
 
 
@@ -32,8 +32,8 @@ def assert_labels_are_the_detections(folder):
     photos = {photo.name: photo.annotations for photo in dataset.splits["all"]}
     assert tuple(photos) == NAMES
     assert [[dataset.classes[label] for label in one.labels] for one in photos.values()] == [
-        list(CLASSES),
-        [CLASSES[0]],
+        list(CLASS_NAMES),
+        [CLASS_NAMES[0]],
         [],
     ]
     assert photos[NAMES[0]].boxes == pytest.approx(np.array([INSULATOR[1:5], BROKEN[1:5]]), abs=1e-3)
@@ -51,7 +51,7 @@ def test_label_studio_prelabels_come_back_once_accepted(flight, tmp_path):
     interface = ElementTree.parse(tmp_path / "out/label-studio-config.xml").find("RectangleLabels")
     region = tasks[0]["predictions"][0]["result"][0]
     assert (region["from_name"], region["to_name"]) == (interface.get("name"), interface.get("toName"))
-    assert tuple(label.get("value") for label in interface) == CLASSES
+    assert tuple(label.get("value") for label in interface) == CLASS_NAMES
     accepted = [{"annotations": task["predictions"], "data": task["data"]} for task in tasks]
     (flight / "export.json").write_text(json.dumps(accepted))
     assert_labels_are_the_detections(flight)
@@ -59,7 +59,7 @@ def test_label_studio_prelabels_come_back_once_accepted(flight, tmp_path):
 
 def test_names_stay_text_in_spreadsheets(flight, tmp_path):
     assert rows(tmp_path / "out/photos.csv")[0]["photo"] == "'-cut.png"
-    assert [row["class"] for row in rows(tmp_path / "out/detections.csv")][:2] == [CLASSES[0], "'" + CLASSES[1]]
+    assert [row["class"] for row in rows(tmp_path / "out/detections.csv")][:2] == [CLASS_NAMES[0], "'" + CLASS_NAMES[1]]
 
 
 def test_annotated_copies_show_the_boxes_of_examined_photos_only(flight, tmp_path):

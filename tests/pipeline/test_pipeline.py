@@ -4,11 +4,11 @@ import pytest
 import tensorflow as tf
 
 from tests.support.batches import painted_batch
-from tfdefect.config import Augment
+from tfdefect.config import preset
+from tfdefect.config.sections import Augment
 from tfdefect.pipeline.augment import augment
 from tfdefect.pipeline.loader import training_batches
 from tfdefect.pipeline.views import Views
-from tfdefect.presets import preset
 from tfdefect.records import Annotations, Photo
 
 BOXES = [[[10, 8, 30, 24]], [[60, 30, 90, 44]], [[40, 20, 52, 50]]]

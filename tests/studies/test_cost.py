@@ -7,7 +7,8 @@ import keras
 import pytest
 
 from tests.support.environments import needs
-from tfdefect.config import CstdModel, SsdModel
+from tfdefect.config.cstd import CstdModelSettings
+from tfdefect.config.ssd import SsdModelSettings
 from tfdefect.models.cstd import build_cstd
 from tfdefect.models.ssd import build_ssd
 from tfdefect.studies.cost import count_flops, count_parameters
@@ -33,10 +34,10 @@ def test_counts_agree_with_pytorchs_counter_on_the_same_network(name):
     command = [os.environ["TFDEFECT_TORCH_PYTHON"], TORCH_STEP, name, "--size", "224", "224", "--count-only"]
     theirs = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     if name == "ssd":
-        network = build_ssd(3, SsdModel(pretrained=False))
+        network = build_ssd(3, SsdModelSettings(pretrained=False))
         # Our bilinear resizing is two matrix products; PyTorch counts none for its own.
         resizing = sum(2 * 256 * small * large * (small + large) for small, large in ((19, 38), (38, 75), (75, 150)))
     else:
-        network, resizing = build_cstd(3, CstdModel(pretrained=False, size=224)), 0
+        network, resizing = build_cstd(3, CstdModelSettings(pretrained=False, size=224)), 0
     assert count_parameters(network) == theirs["parameters"]
     assert count_flops(network) - resizing == pytest.approx(theirs["forward_flops"], rel=1e-4)

@@ -7,8 +7,8 @@ import yaml
 
 from tfdefect.api.study import plan_study
 from tfdefect.cli.main import main
+from tfdefect.config import preset
 from tfdefect.errors import UserError
-from tfdefect.presets import preset
 from tfdefect.studies.definition import builtin_studies
 
 

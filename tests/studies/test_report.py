@@ -7,7 +7,7 @@ from tfdefect.cli.main import main
 from tfdefect.datasets.demo import write_demo_scenes
 from tfdefect.studies.page import write_study
 from tfdefect.studies.plots import study_plots
-from tfdefect.studies.rows import Comparison, ComparisonRow, Repeat
+from tfdefect.studies.rows import Comparison, ComparisonRow, RunResult
 from tfdefect.studies.tables import display_tables
 
 MARKUP = "a <b>|$x^$"
@@ -19,7 +19,7 @@ def read_csv(path):
 
 
 def runs(*scores):
-    return [Repeat(f"seed {n}", {"mAP50": x}, [{"epoch": "1", "loss": str(x)}]) for n, x in enumerate(scores)]
+    return [RunResult(f"seed {n}", {"mAP50": x}, [{"epoch": "1", "loss": str(x)}]) for n, x in enumerate(scores)]
 
 
 @pytest.fixture

@@ -3,8 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
+from tfdefect.config import preset
+from tfdefect.metadata import default_metadata
 from tfdefect.pipeline.batch import Batch, Targets
-from tfdefect.presets import preset
 from tfdefect.training.distributed.devices import choose_devices
 from tfdefect.training.trainer import build_step
 
@@ -42,4 +43,4 @@ def small_step(name, settings=()):
     """A training step for a preset, without pretrained weights and at the smallest input that it takes."""
     small = {"model.pretrained": False, "train.batch_size": 2, "machine.precision": "float32"}
     config = preset(name).with_settings(small | ({} if name.startswith("ssd") else {"model.size": 64}) | dict(settings))
-    return build_step(config, ("a", "b"), choose_devices(config))
+    return build_step(config, default_metadata(config, ("a", "b")), choose_devices(config))

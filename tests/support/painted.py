@@ -7,7 +7,7 @@ Like a real network, it misses what is under 4 pixels a side in its input.
 import numpy as np
 
 from tfdefect.api.predict import TrainedModel
-from tfdefect.inference.runtimes import Runtime
+from tfdefect.inference.runtimes.base import Runtime
 from tfdefect.metadata import Metadata
 
 SLOTS = 12

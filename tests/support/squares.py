@@ -8,9 +8,9 @@ import tensorflow as tf
 import yaml
 from PIL import Image
 
-from tfdefect.inference.formats import CONVERTED
+from tfdefect.config import preset
+from tfdefect.inference.runtimes import CONVERTED
 from tfdefect.metadata import SAVED_MODEL_METADATA, Metadata
-from tfdefect.presets import preset
 from tfdefect.training.run_record import RunRecord
 
 CELL, ROWS, COLUMNS = 16, 4, 6

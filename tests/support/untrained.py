@@ -3,11 +3,11 @@
 import keras
 import numpy as np
 
-from tfdefect.datasets.demo import CLASSES
+from tfdefect.config import preset
+from tfdefect.datasets.demo import CLASS_NAMES
 from tfdefect.detectors import build_detector
 from tfdefect.exporting.saved_model import write_saved_model
 from tfdefect.metadata import Metadata
-from tfdefect.presets import preset
 
 
 def noise_photo(size, seed=0):
@@ -24,7 +24,7 @@ def write_untrained(config, path):
     """Writes the SavedModel, and returns its metadata."""
     keras.utils.set_random_seed(0)
     is_ssd, size = config.family == "ssd", config.model.size
-    detector = build_detector(config, len(CLASSES))
+    detector = build_detector(config, len(CLASS_NAMES))
     random = np.random.default_rng(0)
     # Fresh batch norms are the identity, which would hide a wrong folding, and fresh heads give near-equal scores.
     for weight in detector.network.weights:
@@ -38,9 +38,9 @@ def write_untrained(config, path):
             weight.assign(random.standard_normal(weight.shape, np.float32) * np.sqrt(1.3 / fan_in))
     metadata = Metadata(
         preset=config.preset,
-        classes=(*CLASSES[:-1], 'döner "<&>"'),
+        classes=(*CLASS_NAMES[:-1], 'döner "<&>"'),
         category_ids=(1, 2, 3, 7),
-        defect_classes=CLASSES[1:-1],
+        defect_classes=CLASS_NAMES[1:-1],
         thresholds=(0.1, 0.2, 0.3, 0.4),
         size=size,
         stretch=is_ssd,

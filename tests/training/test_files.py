@@ -17,7 +17,7 @@ from tfdefect.training.history import History
 
 def save_steps(folder, *steps):
     for step in steps:
-        save_checkpoint(folder, [tf.Variable(tf.fill([100], float(step)))], Progress(step))
+        save_checkpoint(folder, {"kernel": tf.Variable(tf.fill([100], float(step)))}, Progress(step))
 
 
 def flip_a_bit(path):
@@ -34,7 +34,7 @@ def test_a_damaged_checkpoint_falls_back_says_so_and_is_not_one_of_those_kept(tm
     save_steps(tmp_path, 1, 2, 5)
     DAMAGES[damage](list_checkpoints(tmp_path)[0])
     variable = tf.Variable(tf.zeros(100))
-    assert restore_checkpoint(tmp_path, [variable]).step == 2
+    assert restore_checkpoint(tmp_path, {"kernel": variable}).step == 2
     assert (variable.numpy() == 2).all() and "step-000000005.safetensors is damaged" in caplog.text
     save_steps(tmp_path, 6)
     assert [path.stem for path in list_checkpoints(tmp_path)] == ["step-000000006", "step-000000002"]
@@ -43,11 +43,11 @@ def test_a_damaged_checkpoint_falls_back_says_so_and_is_not_one_of_those_kept(tm
 def test_checkpoints_that_are_all_damaged_or_of_another_network_are_refused(tmp_path):
     save_steps(tmp_path, 1, 2)
     with pytest.raises(UserError, match="another network"):
-        restore_checkpoint(tmp_path, [tf.Variable(tf.zeros(99))])
+        restore_checkpoint(tmp_path, {"kernel": tf.Variable(tf.zeros(99))})
     for path in list_checkpoints(tmp_path):
         flip_a_bit(path)
     with pytest.raises(UserError, match="Every checkpoint"):
-        restore_checkpoint(tmp_path, [tf.Variable(tf.zeros(100))])
+        restore_checkpoint(tmp_path, {"kernel": tf.Variable(tf.zeros(100))})
     assert len(list_checkpoints(tmp_path)) == 2
 
 

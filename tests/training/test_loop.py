@@ -9,16 +9,16 @@ import numpy as np
 import pytest
 
 from tests.support.small_run import SETTINGS, assert_same_state
+from tfdefect.config import preset
 from tfdefect.datasets import load_dataset
 from tfdefect.errors import UserError
 from tfdefect.pipeline.views import Views
-from tfdefect.presets import preset
 from tfdefect.run_folder import RunFolder
 from tfdefect.training.checkpoints import Progress, list_checkpoints, restore_checkpoint
 from tfdefect.training.distributed.devices import choose_devices
-from tfdefect.training.failures import explained
+from tfdefect.training.failures import explain_failures
 from tfdefect.training.loop import Loop
-from tfdefect.training.resolve import resolve_config
+from tfdefect.training.resolve import describe_model, resolve_config
 from tfdefect.training.step import TrainStep
 from tfdefect.training.trainer import build_step
 
@@ -30,17 +30,17 @@ class Rig:
         dataset = load_dataset(scenes)
         self.photos = dataset.splits["train"]
         self.config = resolve_config(preset("demo").with_settings(SETTINGS | {"train.epochs": 3}), dataset)
-        self.step = build_step(self.config, dataset.classes, choose_devices(self.config))
+        self.step = build_step(self.config, describe_model(self.config, dataset), choose_devices(self.config))
         self.start = self.state()
 
     def state(self):
-        return [variable.numpy() for variable in self.step.state]
+        return [variable.numpy() for variable in self.step.state.values()]
 
     def train(self, path, settings=(), before_step=None, validate=None, photos=None):
         """Start or resume, as a new process would. `before_step` is given the number of steps behind."""
         run, step = RunFolder(path), self.step
         path.mkdir(exist_ok=True)
-        for variable, value in zip(step.state, self.start, strict=True):
+        for variable, value in zip(step.state.values(), self.start, strict=True):
             variable.assign(value)
         resumed = list_checkpoints(run.checkpoints)
         progress = restore_checkpoint(run.checkpoints, step.state) if resumed else Progress()
@@ -57,7 +57,7 @@ class Rig:
                 validate(epoch)
             return {"val_loss": 1.0, "val_map50": SCORES[epoch % 3], "val_ap": 0.0}
 
-        with pytest.MonkeyPatch.context() as patch, explained(run, step.config.train, replicas=1):
+        with pytest.MonkeyPatch.context() as patch, explain_failures(run, step.config.train, replicas=1):
             patch.setattr(TrainStep, "__call__", watched)
             Loop(step, Views(photos or self.photos, step.config), scores, run, progress).train()
         return progress
@@ -129,8 +129,8 @@ def test_the_best_weights_outlive_a_crash_and_later_worse_epochs(rig, tmp_path):
         rig.train(tmp_path, {"machine.checkpoint_minutes": 0}, crash_at(8), look)
     progress = rig.train(tmp_path, validate=look)
     assert (progress.best_epoch, progress.best_score) == (2, 0.9)
-    assert all(map(np.array_equal, progress.best_weights, seen[2]))
-    assert not all(map(np.array_equal, progress.best_weights, seen[3]))
+    assert all(map(np.array_equal, progress.best_weights.values(), seen[2]))
+    assert not all(map(np.array_equal, progress.best_weights.values(), seen[3]))
 
 
 def test_a_full_disk_keeps_the_last_good_state(rig, unbroken, tmp_path, room_for):
@@ -159,7 +159,7 @@ def test_a_photo_that_turns_unreadable_is_named_and_nothing_is_lost(rig, unbroke
 
 def test_a_gradient_that_is_not_finite_changes_no_weight_and_is_counted(rig, tmp_path):
     guarded = [*rig.step.detector.network.trainable_variables, *rig.step.averaged.weights]
-    guarded += [variable for optimizer in rig.step.optimizers for variable in optimizer.state]
+    guarded += [variable for path, variable in rig.step.state.items() if "optimizer/" in path]
     seen = {}
 
     def before_step(number):
@@ -187,5 +187,5 @@ def test_a_run_that_mostly_skips_stops_with_advice(rig, tmp_path, epochs, overfl
 
 def test_a_loss_scale_from_float16_is_dropped_in_float32(rig):
     rig.step.loss_scale.assign(4096.0)
-    rig.step.suit_loss_scale()
+    rig.step.adapt_loss_scale()
     assert rig.step.loss_scale.numpy() == 1

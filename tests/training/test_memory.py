@@ -5,10 +5,10 @@ import pytest
 
 from benchmarks.training_memory import memory_by_epoch
 from tests.support.small_run import SETTINGS
+from tfdefect.config import preset
 from tfdefect.datasets import load_dataset
 from tfdefect.pipeline.loader import training_batches
 from tfdefect.pipeline.views import Views
-from tfdefect.presets import preset
 
 
 def test_photos_that_outgrow_the_cache_are_streamed(scenes):

@@ -6,12 +6,12 @@ import pytest
 import tensorflow as tf
 
 from tests.support.batches import small_step, targets_of, two_object_batch
-from tfdefect.config import Train
+from tfdefect.config import PRESETS, preset
+from tfdefect.config.sections import TrainSettings
 from tfdefect.detectors import build_detector
 from tfdefect.inference.nms import select
 from tfdefect.models.ssd import build_ssd
 from tfdefect.ops.boxes import iou
-from tfdefect.presets import PRESETS, preset
 from tfdefect.training.optimizer import Optimizer
 from tfdefect.training.schedule import Schedule
 
@@ -21,7 +21,7 @@ STILL = {f"augment.{name}": 0 for name in type(preset("cstd").augment).model_fie
 @pytest.mark.parametrize("name", ["adamw", "sgd"])
 def test_optimisers_equal_kerass_and_can_be_switched_off(name):
     ours, theirs = (keras.Variable(np.float32([1, -2, 3]), name="kernel") for _ in range(2))
-    optimizer = Optimizer([ours], Train(optimizer=name, weight_decay=0.1))
+    optimizer = Optimizer([ours], TrainSettings(optimizer=name, weight_decay=0.1))
     adam = name == "adamw"
     reference = (
         keras.optimizers.AdamW(0.1, 0.1, epsilon=1e-8) if adam else keras.optimizers.SGD(0.1, 0.9, nesterov=True)
@@ -89,13 +89,13 @@ def test_the_whole_step_compiles_once_with_xla_and_empty_batches_teach_backgroun
 @pytest.mark.slow
 def test_a_step_of_real_size_repeats_bit_for_bit_while_operations_run_side_by_side():
     step = small_step("cstd-lite", {"model.size": 384, "machine.xla": False})
-    batch, start, results = two_object_batch((384, 384)), [variable.numpy() for variable in step.state], set()
+    batch, start, results = two_object_batch((384, 384)), [variable.numpy() for variable in step.state.values()], set()
     for _ in range(12):
-        for variable, value in zip(step.state, start, strict=True):
+        for variable, value in zip(step.state.values(), start, strict=True):
             variable.assign(value)
         with tf.device("CPU:0"):
             step(batch, Schedule(step.config, photos=2).at(1))
-        results.add(b"".join(variable.numpy().tobytes() for variable in step.state))
+        results.add(b"".join(variable.numpy().tobytes() for variable in step.state.values()))
     assert len(results) == 1
 
 

@@ -9,13 +9,20 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
+from tfdefect.config import preset
 from tfdefect.datasets import select_split
 from tfdefect.datasets.checks import check_dataset
 from tfdefect.datasets.loading import DataPaths
 from tfdefect.datasets.problems import Problems
-from tfdefect.datasets.statistics import Fit, check_fit, class_table, measure_fit, split_table, target_labels
+from tfdefect.datasets.statistics import (
+    BoxStats,
+    check_box_sizes,
+    class_table,
+    compute_box_stats,
+    split_table,
+    target_labels,
+)
 from tfdefect.media.photos import read_photo
-from tfdefect.presets import preset
 from tfdefect.records import Dataset
 from tfdefect.reports.data_page import data_plots, write_data_page
 from tfdefect.reports.drawing import draw_boxes
@@ -33,7 +40,7 @@ class DataCheck:
 
     dataset: Dataset
     problems: Problems
-    box_stats: Fit | None  # None for a data set without boxes
+    box_stats: BoxStats | None  # None for a data set without boxes
 
     def to_dataframe(self) -> pandas.DataFrame:
         """A row for each labelled box, in its photo's pixels. Needs pandas."""
@@ -104,6 +111,6 @@ def check_data(
     training = dataset.splits.get("train") or sum(dataset.splits.values(), ())
     box_stats = None
     if len(target_labels(training)):
-        box_stats = measure_fit(training, resolve_config(config, replace(dataset, splits={"train": training})))
-        problems += check_fit(box_stats, dataset.classes)
+        box_stats = compute_box_stats(training, resolve_config(config, replace(dataset, splits={"train": training})))
+        problems += check_box_sizes(box_stats, dataset.classes)
     return DataCheck(dataset, problems, box_stats)

@@ -88,7 +88,9 @@ def tf_dataset(
     """
     config = detector.config
     views, batch_size = Views(labelled_photos(data, detector, split), config), batch_size or config.train.batch_size
-    batches = shuffled_epoch(views, batch_size, config.train.seed) if split == "train" else ordered_epoch(views, batch_size)
+    batches = (
+        shuffled_epoch(views, batch_size, config.train.seed) if split == "train" else ordered_epoch(views, batch_size)
+    )
     return batches.map(tf.autograph.experimental.do_not_convert(lambda batch: from_batch(batch)))
 
 

@@ -13,8 +13,8 @@ from tfdefect.flight.inspection import Inspection
 from tfdefect.flight.results import Job
 from tfdefect.flight.running import check_options, run_job
 from tfdefect.inference import starter
-from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.loading import is_saved_model, open_model, saved_model_of
+from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.runtimes import CONVERTED, outputs_at
 from tfdefect.inference.tiling import Tiles
 from tfdefect.metadata import Metadata
@@ -105,7 +105,9 @@ def _weights_digest(source: Path) -> str:
     if is_saved_model(source):
         files = list(saved_model_of(source).glob("variables/*.index"))
     else:
-        beside = source.iterdir() if source.is_dir() else {file for name in CONVERTED for file in outputs_at(name, source)}
+        beside = (
+            source.iterdir() if source.is_dir() else {file for name in CONVERTED for file in outputs_at(name, source)}
+        )
         files = [file for file in beside if file.suffix in WEIGHT_SUFFIXES and file.is_file()]
     digest = hashlib.sha256()
     for file in sorted(files):

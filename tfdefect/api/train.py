@@ -12,7 +12,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfdefect.config import Config, flatten, preset, read_changes
+from tfdefect.config import Config, preset, read_changes
+from tfdefect.config.base import flatten
 from tfdefect.errors import UserError
 from tfdefect.files import writing
 from tfdefect.nvidia import has_card
@@ -147,7 +148,7 @@ class _Request:
         # Imported here so that a mistyped setting is refused at once.
         from tfdefect.datasets.demo import write_demo_scenes
         from tfdefect.datasets.prepare import describe_splits
-        from tfdefect.datasets.statistics import check_fit, measure_fit
+        from tfdefect.datasets.statistics import check_box_sizes, compute_box_stats
         from tfdefect.training.resolve import resolve_config, split_dataset
 
         config, paths = self.config(followed), self.data or (followed.data if followed else ())
@@ -166,7 +167,7 @@ class _Request:
         dataset = split_dataset(list(paths) or scenes, config)
         sources = tuple(str(Path(path).resolve()) if Path(path).exists() else path for path in paths)
         config = resolve_config(config, dataset)
-        check_fit(measure_fit(dataset.splits["train"], config), dataset.classes).raise_or_log()
+        check_box_sizes(compute_box_stats(dataset.splits["train"], config), dataset.classes).raise_or_log()
         return Plan(config, describe_splits(dataset), sources), dataset
 
 

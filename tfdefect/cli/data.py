@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from tfdefect.presets import PRESETS
+from tfdefect.config import PRESETS
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 from typing import get_args
 
-from tfdefect.inference.formats import FORMAT_NAMES, Precision
+from tfdefect.inference.runtimes import FORMAT_NAMES
+from tfdefect.inference.runtimes.base import Precision
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,16 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from tfdefect.config.base import Config, flatten
-from tfdefect.config.sections import AugmentSettings, Count, Index, ModelSettings, NonNegative, Positive, Settings, setting
+from tfdefect.config.sections import (
+    AugmentSettings,
+    Count,
+    Index,
+    ModelSettings,
+    NonNegative,
+    Positive,
+    Settings,
+    setting,
+)
 from tfdefect.errors import UserError
 from tfdefect.ops.anchors import CSTD_PAPER_SHAPES, fit_shapes
 

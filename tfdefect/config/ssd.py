@@ -6,7 +6,17 @@ import numpy as np
 from pydantic import model_validator
 
 from tfdefect.config.base import Config
-from tfdefect.config.sections import AugmentSettings, DetectSettings, ModelSettings, NonNegative, Positive, Settings, Share, TrainSettings, setting
+from tfdefect.config.sections import (
+    AugmentSettings,
+    DetectSettings,
+    ModelSettings,
+    NonNegative,
+    Positive,
+    Settings,
+    Share,
+    TrainSettings,
+    setting,
+)
 from tfdefect.ops.anchors import ssd_levels
 
 

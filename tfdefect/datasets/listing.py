@@ -26,7 +26,7 @@ _SKIPPED_FOLDERS = (".", "__MACOSX", "SegmentationClass", "SegmentationObject") 
 
 
 @lru_cache(maxsize=4096)
-def split_named(*names: str) -> str:
+def infer_split(*names: str) -> str:
     """The split of the last name that indicates one (`valid`, `instances_val2017`, `Train`), else `all`."""
     for name in reversed(names):
         primary, secondary = ({match.lastgroup for match in p.finditer(name.lower())} for p in _SPLIT_PATTERNS)
@@ -37,11 +37,11 @@ def split_named(*names: str) -> str:
 
 def infer_source_splits(names: Sequence[str]) -> list[str]:
     """The split of each of several data sets, from its folder's name. A lone `test_flight_north` is not a split."""
-    splits = [split_named(name) for name in names]
+    splits = [infer_split(name) for name in names]
     if "train" in splits and "all" not in splits:
         return splits
     words = (name.lower().rstrip("0123456789_- ") for name in names)
-    return [split_named(word) if any(p.fullmatch(word) for p in _SPLIT_PATTERNS) else "all" for word in words]
+    return [infer_split(word) if any(p.fullmatch(word) for p in _SPLIT_PATTERNS) else "all" for word in words]
 
 
 class Listing:
@@ -82,11 +82,11 @@ class Listing:
 
     def split_of_folder(self, file: Path) -> str:
         """The split that the folders between the root and `file` name."""
-        return split_named(*self.name_of(file).split("/")[:-1])
+        return infer_split(*self.name_of(file).split("/")[:-1])
 
     def split_of_file(self, file: Path) -> str:
         """The same for a file that labels many photos, whose own name may indicate the split too."""
-        return split_named(file.stem, *self.name_of(file).split("/")[:-1])
+        return infer_split(file.stem, *self.name_of(file).split("/")[:-1])
 
     def find_photo(self, name: str, label_file: Path, split: str = "all") -> Path | None:
         """The photo that `label_file` refers to as `name`, which may lack its suffix or be from another computer."""

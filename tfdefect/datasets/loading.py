@@ -13,7 +13,7 @@ from tfdefect.datasets.boxes import WrongSize, clean_annotations, to_upright_pix
 from tfdefect.datasets.download import download_cplid
 from tfdefect.datasets.formats import READERS
 from tfdefect.datasets.labels import NO_SPLIT, Box, RawLabels, RawObject, RawPhoto
-from tfdefect.datasets.listing import Listing, infer_source_splits, split_named
+from tfdefect.datasets.listing import Listing, infer_source_splits, infer_split
 from tfdefect.datasets.problems import UNREADABLE_PHOTOS, Problems
 from tfdefect.errors import UserError
 from tfdefect.media.photos import Header, read_header
@@ -94,7 +94,7 @@ def select_split(dataset: Dataset, name: str | None = None) -> tuple[str, tuple[
     if name is None:
         wanted = list(dataset.splits) if len(dataset.splits) == 1 else ["val", "test"]
     else:
-        wanted = [name] if split_named(name) == "all" else [name, split_named(name)]
+        wanted = [name] if infer_split(name) == "all" else [name, infer_split(name)]
     for split in wanted:
         if split in dataset.splits:
             return split, dataset.splits[split]

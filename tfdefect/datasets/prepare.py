@@ -8,7 +8,7 @@ from tfdefect.datasets.checks import check_splits, find_leaks, verify_dataset
 from tfdefect.datasets.leaks.manifest import describe_splits, trained_on
 from tfdefect.datasets.loading import DataPaths, with_unique_ids
 from tfdefect.datasets.problems import NOTHING_TO_LEARN
-from tfdefect.datasets.splits import assign_parts, extend_split, group_keys
+from tfdefect.datasets.splits import extend_split, group_keys, stratified_split
 from tfdefect.datasets.statistics import target_labels
 from tfdefect.errors import UserError
 from tfdefect.records import Dataset, Photo
@@ -52,7 +52,7 @@ def prepare_for_training(
         if val:
             is_val = extend_split(pool, (train, val), fractions, seed, group_by) == 1
         else:
-            is_val = assign_parts(pool, fractions, seed, group_by) == (fold if folds else 1)
+            is_val = stratified_split(pool, fractions, seed, group_by) == (fold if folds else 1)
         log.info("Held out %d of %d photos for validation (seed %d).", is_val.sum(), len(pool), seed)
         train, val = train + tuple(itertools.compress(pool, ~is_val)), val + tuple(itertools.compress(pool, is_val))
     if group_by:

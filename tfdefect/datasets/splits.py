@@ -10,7 +10,9 @@ from tfdefect.errors import UserError
 from tfdefect.records import Photo
 
 
-def assign_parts(photos: Sequence[Photo], fractions: Sequence[float], seed: int, group_by: str | None) -> np.ndarray:
+def stratified_split(
+    photos: Sequence[Photo], fractions: Sequence[float], seed: int, group_by: str | None
+) -> np.ndarray:
     """Each photo's part [N]. Part k gets about `fractions[k]` of the photos, of each class and source."""
     groups = _connected_groups(photos, group_keys(photos, group_by) if group_by else ())
     if (count := groups.max() + 1) < len(fractions):
@@ -29,7 +31,7 @@ def extend_split(
     seed: int,
     group_by: str | None,
 ) -> np.ndarray:
-    """`assign_parts` for photos added to `existing` train (0) and val (1) splits. Related photos stay together."""
+    """`stratified_split` for photos added to `existing` train (0) and val (1) splits. Related photos stay together."""
     train, val = existing
     keys = group_keys(train, group_by, strict=False) + group_keys(photos, group_by) if group_by else []
     train_groups, groups = np.split(_connected_groups([*train, *photos], keys), [len(train)])

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfdefect.config import Config, SsdModel
+from tfdefect.config import Config
 from tfdefect.datasets.problems import Problems
-from tfdefect.ops.anchors import ssd_levels
 from tfdefect.ops.letterbox import box_scale, fitted_size
 from tfdefect.records import Dataset, Photo
 
-SMALLEST_LEARNABLE = 6  # the shorter side of a box, in input pixels
-COVERED = 0.5  # the IoU with an anchor at which a box counts as covered
+MIN_BOX_SIZE = 6  # the shorter side of a box, in input pixels
+COVERAGE_IOU = 0.5  # the IoU with an anchor at which a box counts as covered
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class BoxStats:
     """The sizes of the N training boxes, in their photos and in a model's input."""
 
     config: Config
@@ -27,14 +26,14 @@ class Fit:
 
     @property
     def too_small(self) -> np.ndarray:
-        return self.input_sizes.min(axis=1) < SMALLEST_LEARNABLE
+        return self.input_sizes.min(axis=1) < MIN_BOX_SIZE
 
     @property
     def covered(self) -> np.ndarray:
         """[N] bool: whether some anchor, centred on the box, reaches the IoU threshold."""
         intersection = np.minimum(self.input_sizes[:, None], self.anchors).prod(axis=2)
         union = self.input_sizes.prod(axis=1)[:, None] + self.anchors.prod(axis=1) - intersection
-        return (intersection / union).max(axis=1) >= COVERED
+        return (intersection / union).max(axis=1) >= COVERAGE_IOU
 
     @property
     def view(self) -> str:
@@ -56,10 +55,10 @@ def target_sizes(photos: Sequence[Photo], scales: np.ndarray | None = None) -> n
     return sizes if scales is None else sizes * np.repeat(scales, list(map(len, per_photo)), axis=0)
 
 
-def whole_scales(config: Config, photos: Sequence[Photo]) -> np.ndarray:
+def resize_scales(config: Config, photos: Sequence[Photo]) -> np.ndarray:
     """[P,2] input pixels per photo pixel, in x and y, when each photo is resized to the input without tiling."""
     assert config.model.size is not None
-    shapes, stretch = [(photo.height, photo.width) for photo in photos], isinstance(config.model, SsdModel)
+    shapes, stretch = [(photo.height, photo.width) for photo in photos], config.stretch
     return np.array([box_scale(shape, fitted_size(shape, config.model.size, stretch))[:2] for shape in shapes])
 
 
@@ -68,31 +67,27 @@ def class_counts(photos: Sequence[Photo], num_classes: int) -> np.ndarray:
     return np.bincount(target_labels(photos), minlength=num_classes)
 
 
-def measure_fit(photos: Sequence[Photo], config: Config) -> Fit:
+def compute_box_stats(photos: Sequence[Photo], config: Config) -> BoxStats:
     """`config` must be resolved: its input size, tiling and anchors are set."""
     model = config.model
     assert model.size is not None
-    sizes, input_sizes = target_sizes(photos), target_sizes(photos, whole_scales(config, photos))
+    sizes, input_sizes = target_sizes(photos), target_sizes(photos, resize_scales(config, photos))
     if config.tiles.train:  # a box that fits in a tile is seen at the tiles' scale
         tiled = sizes * config.tiles.scale
         fits_tile = (tiled <= model.size[::-1]).all(axis=1, keepdims=True)
         input_sizes = np.where(fits_tile, np.maximum(tiled, input_sizes), input_sizes)
-    if isinstance(model, SsdModel):
-        anchors = np.concatenate([level.shapes for level in ssd_levels(model.anchor_sizes)])
-    else:
-        anchors = np.array(model.anchors)
-    return Fit(config, target_labels(photos), sizes, input_sizes, anchors)
+    return BoxStats(config, target_labels(photos), sizes, input_sizes, config.anchor_shapes())
 
 
-def check_fit(stats: Fit, class_names: Sequence[str]) -> Problems:
+def check_box_sizes(stats: BoxStats, class_names: Sequence[str]) -> Problems:
     """A warning for each class with boxes too small for the input, where tiles would show them larger."""
     problems = Problems()
-    shrunk = stats.too_small & (stats.photo_sizes.min(axis=1) >= SMALLEST_LEARNABLE)
+    shrunk = stats.too_small & (stats.photo_sizes.min(axis=1) >= MIN_BOX_SIZE)
     advice = "raise tiles.scale" if stats.config.tiles.train else "train on tiles with `--set tiles.train=true`"
     for label in np.unique(stats.labels[shrunk]):
         mask = stats.labels == label
         problems.warn(
-            f"Classes with boxes that shrink below {SMALLEST_LEARNABLE} px in {stats.view}; {advice}",
+            f"Classes with boxes that shrink below {MIN_BOX_SIZE} px in {stats.view}; {advice}",
             f"{class_names[label]}: {shrunk[mask].sum():,} of {mask.sum():,} boxes",
         )
     return problems
@@ -109,7 +104,7 @@ def split_table(dataset: Dataset) -> list[list[str]]:
     return rows
 
 
-def class_table(dataset: Dataset, stats: Fit | None) -> list[list[str]]:
+def class_table(dataset: Dataset, stats: BoxStats | None) -> list[list[str]]:
     """Each class's boxes by split, and their size and anchor coverage, as rows of text under a row of headings."""
     columns = {"class": list(dataset.classes)}
     for split, photos in dataset.splits.items():
@@ -120,7 +115,7 @@ def class_table(dataset: Dataset, stats: Fit | None) -> list[list[str]]:
             columns[heading] = [
                 "{:.0f}×{:.0f}".format(*np.median(sizes[mask], axis=0)) if mask.any() else "–" for mask in masks
             ]
-        small = f"under {SMALLEST_LEARNABLE} px"
+        small = f"under {MIN_BOX_SIZE} px"
         for heading, flags in ((small, stats.too_small), ("anchor coverage", stats.covered)):
             columns[heading] = [f"{flags[mask].mean():.1%}" if mask.any() else "–" for mask in masks]
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]

@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from tfdefect.config.cstd import CstdConfig
 from tfdefect.detectors.base import Detector, Outputs
+from tfdefect.losses import CIoULoss, CostSensitiveConfidenceLoss, CostSensitiveFocalLoss
 from tfdefect.metadata import Metadata
 from tfdefect.models.cstd import build_cstd
-from tfdefect.losses import CIoULoss, CostSensitiveConfidenceLoss, CostSensitiveFocalLoss
 from tfdefect.ops.anchors import cstd_levels
 from tfdefect.ops.assigners import assign_atss, assign_by_iou
 from tfdefect.ops.boxes import iou, sizes

@@ -1,6 +1,5 @@
 """`compile`, `fit`, `evaluate` and `predict` for detectors. The loop and the update are Keras's own."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import keras
@@ -34,7 +33,9 @@ class KerasTrainer(keras.Model):
         self.built = True
 
     def _add_state(self, name: str, value: np.ndarray) -> keras.Variable:
-        return self.add_weight(value.shape, lambda *_, **__: value, "float64", trainable=False, autocast=False, name=name)
+        return self.add_weight(
+            value.shape, lambda *_, **__: value, "float64", trainable=False, autocast=False, name=name
+        )
 
     @property
     def metadata(self) -> Metadata:

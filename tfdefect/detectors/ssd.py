@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from tfdefect.config.ssd import SsdConfig
 from tfdefect.detectors.base import Detector, Outputs
+from tfdefect.losses import HardNegativeLoss, SmoothL1Loss, SoftmaxFocalLoss
 from tfdefect.metadata import Metadata
 from tfdefect.models.ssd import build_ssd
-from tfdefect.losses import HardNegativeLoss, SmoothL1Loss, SoftmaxFocalLoss
 from tfdefect.ops.anchors import ssd_levels
 from tfdefect.ops.assigners import assign_by_iou
 from tfdefect.ops.coder import decode_deltas, encode_deltas

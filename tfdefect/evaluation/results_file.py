@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
-from tfdefect.datasets.listing import split_named
+from tfdefect.datasets.listing import infer_split
 from tfdefect.datasets.parsing import read_json
 from tfdefect.errors import UserError
 from tfdefect.records import Detections, Photo
@@ -119,7 +119,7 @@ def _strip_outer_folders(name: str, known: Mapping[str, list[int]], photos: Sequ
     for start in range(max(len(parts) - 1, 1)):
         if (suffix := "/".join(parts[start:])) in known:
             photo, length = photos[known[suffix][0]], len(parts) - start
-            splits = {split_named(*parts[:start][-1:]), split_named(*photo.path.parts[:-length][-1:])} - {"all"}
+            splits = {infer_split(*parts[:start][-1:]), infer_split(*photo.path.parts[:-length][-1:])} - {"all"}
             return suffix if not start or (length > photo.name.count("/") and len(splits) < 2) else name
     return name
 

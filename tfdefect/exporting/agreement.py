@@ -39,7 +39,9 @@ def deviation(source: RunNetwork, export: RunNetwork, images: Iterable[np.ndarra
     return Deviation(*(totals[:2] / max(totals[2], np.finfo(float).tiny)).tolist())
 
 
-def require_agreement(source: RunNetwork, export: RunNetwork, images: Iterable[np.ndarray], precision: Precision) -> Deviation:
+def require_agreement(
+    source: RunNetwork, export: RunNetwork, images: Iterable[np.ndarray], precision: Precision
+) -> Deviation:
     with full_float32():
         found, allowed = deviation(source, export, images), TOLERANCES[precision]
     if not all(part <= allowed for part in found):

@@ -4,7 +4,16 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfdefect.detectors.postprocessing import HOST, DenseFunction, PaddedDetections, detect_images, detect_letterboxed, detections_spec, pad_detections, width_and_height
+from tfdefect.detectors.postprocessing import (
+    HOST,
+    DenseFunction,
+    PaddedDetections,
+    detect_images,
+    detect_letterboxed,
+    detections_spec,
+    pad_detections,
+    width_and_height,
+)
 from tfdefect.inference import tile_geometry as geometry
 from tfdefect.inference.tiling import Tiler
 from tfdefect.metadata import Metadata
@@ -51,7 +60,9 @@ class Signatures:
         # A photo that needs tiles is decoded again, so that a request's large photos are never all in memory.
         return self._add_tiles(whole, sizes, lambda index: self._decode(images[index]))
 
-    def _add_tiles(self, whole: PaddedDetections, sizes: tf.Tensor, photo_at: Callable[[tf.Tensor], tf.Tensor]) -> PaddedDetections:
+    def _add_tiles(
+        self, whole: PaddedDetections, sizes: tf.Tensor, photo_at: Callable[[tf.Tensor], tf.Tensor]
+    ) -> PaddedDetections:
         """Merge the whole views' detections with those of tiles, for the photos that `predict` would tile."""
 
         def tile_if_large(item: tuple[tf.Tensor, PaddedDetections]) -> PaddedDetections:
@@ -75,7 +86,9 @@ def _by_batch_size(many: DenseFunction, one: DenseFunction) -> DenseFunction:
     return lambda images: tf.cond(tf.shape(images)[0] == 1, lambda: one(images[:1]), lambda: many(images))
 
 
-def _detect_tiled(dense: DenseFunction, model: Metadata, tiler: Tiler, photo: tf.Tensor, whole: PaddedDetections) -> PaddedDetections:
+def _detect_tiled(
+    dense: DenseFunction, model: Metadata, tiler: Tiler, photo: tf.Tensor, whole: PaddedDetections
+) -> PaddedDetections:
     height, width, limit = tf.shape(photo)[0], tf.shape(photo)[1], model.max_detections
     assert tiler.tile is not None
     tiles = tf.cast(geometry.tile_windows(tf.experimental.numpy, height, width, tiler.tile), tf.int32)
@@ -96,7 +109,10 @@ def _detect_tiled(dense: DenseFunction, model: Metadata, tiler: Tiler, photo: tf
         lambda start, _: start < tf.shape(tiles)[0],
         add_batch,
         (0, {key: value[None] for key, value in whole.items()}),
-        shape_invariants=(tf.TensorShape([]), {key: [None] + spec.shape for key, spec in detections_spec(limit).items()}),  # noqa: RUF005
+        shape_invariants=(
+            tf.TensorShape([]),
+            {key: [None] + spec.shape for key, spec in detections_spec(limit).items()},
+        ),  # noqa: RUF005
         parallel_iterations=1,
     )
     windows = tf.cast(tf.concat([[[0, 0, width, height]], tiles], axis=0), tf.float32)

@@ -15,7 +15,7 @@ from tfdefect.inference.nms import cutoff_of
 from tfdefect.inference.tiling import Tiler, Tiles
 from tfdefect.media.photos import read_photo
 from tfdefect.media.position import Position, read_position
-from tfdefect.media.video import is_video, read_frames, states_length
+from tfdefect.media.video import is_video, read_frames, stores_length
 from tfdefect.records import Detections
 from tfdefect.threads import parallel_map, prefetch
 
@@ -85,7 +85,7 @@ def _read_samples(source: MediaSource, every: int, start: int) -> Iterator[Sampl
         except UserError as error:
             held.append(Sample(source, error=_error_message(error, source)))
         if held:
-            warning = "" if states_length(path) else "this format states no length, so the video may be incomplete"
+            warning = "" if stores_length(path) else "this format states no length, so the video may be incomplete"
             yield from (*held[:-1], replace(held[-1], last=True, warning=warning))
 
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-import struct
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -35,7 +34,7 @@ def read_position(path: Path) -> Position:
             exif = Image.Exif() if image.format == "PNG" and "exif" not in image.info else image.getexif()
             gps, capture = exif.get_ifd(IFD.GPSInfo), exif.get_ifd(IFD.Exif)
             dji = {name.decode(): _number(value) for name, value in _DJI_NUMBER.findall(image.info.get("xmp", b""))}
-    except (OSError, ValueError, TypeError, SyntaxError, struct.error, Image.DecompressionBombError):
+    except Exception:  # what Pillow raises for a damaged tag differs by tag and by version
         return Position()
     from_exif = (
         _degrees(gps.get(GPS.GPSLatitude), gps.get(GPS.GPSLatitudeRef), "N", "S"),

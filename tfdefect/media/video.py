@@ -30,7 +30,7 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def states_length(path: Path) -> bool:
+def stores_length(path: Path) -> bool:
     return path.suffix.lower() not in _WITHOUT_LENGTH
 
 
@@ -50,7 +50,7 @@ def read_frames(path: Path, every: int = 1, start: int = 0) -> Iterator[Frame]:
                 break
     if number == 0 or number < expected - tolerance:
         raise UserError(f"{path}: cut short or damaged: only {number} of its {max(expected, 0)} frames could be read")
-    if not states_length(path) and _ends_inside_packet(path):
+    if not stores_length(path) and _ends_inside_packet(path):
         raise UserError(f"{path}: cut short: it ends inside a packet, after {number} frames")
 
 

@@ -8,10 +8,10 @@ from keras import KerasTensor
 from tfdefect.config.cstd import CstdModelSettings
 from tfdefect.layers.attention import attend
 from tfdefect.models.backbones import build_backbone
-from tfdefect.models.prediction_head import predict_per_anchor
-from tfdefect.models.preprocessing import image_input
 from tfdefect.models.backbones.custom import load_backbone, takes_raw_pixels
 from tfdefect.models.neck import cbs, pan_neck
+from tfdefect.models.prediction_head import predict_per_anchor
+from tfdefect.models.preprocessing import image_input
 
 ANCHORS_PER_CELL = 3
 CONFIDENCE_PRIOR = 0.01

@@ -35,7 +35,9 @@ def augment(batch: Batch, settings: AugmentSettings, mosaic: tf.Tensor, seed: tf
     # One draw serves every choice, because each random op adds to XLA's compile time.
     draws = tf.random.stateless_uniform([keras.ops.shape(batch.images)[0], 4 if settings.mosaic else 1, 17], seed)
     panels = _random_panels(batch, settings, mosaic, draws[..., :14])
-    return _jitter_colours(_warp_pixels(batch, panels), settings, draws[:, 0, 14:]), _warp_targets(batch.targets, panels)
+    return _jitter_colours(_warp_pixels(batch, panels), settings, draws[:, 0, 14:]), _warp_targets(
+        batch.targets, panels
+    )
 
 
 def _random_panels(batch: Batch, settings: AugmentSettings, mosaic: tf.Tensor, draws: tf.Tensor) -> Panels:
@@ -92,7 +94,9 @@ def _warp_pixels(batch: Batch, panels: Panels) -> tf.Tensor:
 
     def along(axis: int, length: int) -> list[tf.Tensor]:
         """[B,P,length] each: offsets of the two neighbours in the flat photo, the second's share, and inside."""
-        gain, shift, extent, stride = (value[..., axis, None] for value in (panels.gain, panels.shift, extents, strides))
+        gain, shift, extent, stride = (
+            value[..., axis, None] for value in (panels.gain, panels.shift, extents, strides)
+        )
         position = (tf.range(length, dtype=tf.float32) + 0.5 - shift) / gain
         inside = (position >= 0) & (position <= extent)
         position = tf.clip_by_value(position - 0.5, 0, extent - 1)
@@ -135,7 +139,9 @@ def _warp_pixels(batch: Batch, panels: Panels) -> tf.Tensor:
 def _warp_targets(targets: Targets, panels: Panels) -> Targets:
     """Every panel's boxes, clipped to it: [B,P·M]."""
     boxes, labels, valid, ignore = (tf.gather(values, panels.sources) for values in targets)
-    frames, transposed, gain, shift = (v[:, :, None] for v in (panels.frames, panels.transposed, panels.gain, panels.shift))
+    frames, transposed, gain, shift = (
+        v[:, :, None] for v in (panels.frames, panels.transposed, panels.gain, panels.shift)
+    )
     first, second = (_swap(corner, transposed) * gain + shift for corner in tf.split(boxes, 2, axis=-1))
     moved = tf.concat([tf.minimum(first, second), tf.maximum(first, second)], axis=-1)
     clipped = tf.minimum(

@@ -1,10 +1,10 @@
 """Batches as `Detector.fit` takes them: `(images, {"boxes": ..., "labels": ...})`.
 
-    images   [B,H,W,3] RGB from 0 to 255
-    boxes    [B,M,4] xyxy in pixels of those images; padded or ragged
-    labels   [B,M] from 0, with -1 for padding
-    ignore   [B,M] bool, optional: a region that is neither object nor background
-    extents  [B,2] optional: width and height of the photo within its image; the rest is padding
+images   [B,H,W,3] RGB from 0 to 255
+boxes    [B,M,4] xyxy in pixels of those images; padded or ragged
+labels   [B,M] from 0, with -1 for padding
+ignore   [B,M] bool, optional: a region that is neither object nor background
+extents  [B,2] optional: width and height of the photo within its image; the rest is padding
 """
 
 from collections.abc import Mapping

@@ -63,7 +63,9 @@ def cast_all(tensors: Any, old: tf.DType, new: tf.DType) -> Any:
     return tf.nest.map_structure(lambda value: tf.cast(value, new) if value.dtype == old else value, tensors)
 
 
-def _batches(numbers: tf.data.Dataset, load: Callable[..., View], views: Views, batch_size: int, drop_remainder: bool = True) -> tf.data.Dataset:
+def _batches(
+    numbers: tf.data.Dataset, load: Callable[..., View], views: Views, batch_size: int, drop_remainder: bool = True
+) -> tf.data.Dataset:
     shapes = [(*views.size, 3), (2,), (views.max_boxes, 4), *[(views.max_boxes,)] * 3]
     types = [tf.uint8, tf.float32, tf.float32, tf.int32, tf.bool, tf.bool]
 

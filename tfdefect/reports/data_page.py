@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 from tfdefect.datasets.problems import Problems
-from tfdefect.datasets.statistics import COVERED, SMALLEST_LEARNABLE, Fit, class_table, split_table
+from tfdefect.datasets.statistics import COVERAGE_IOU, MIN_BOX_SIZE, BoxStats, class_table, split_table
 from tfdefect.media.photos import read_photo
 from tfdefect.records import Dataset
 from tfdefect.reports.drawing import PALETTE, class_colour, draw_boxes
@@ -19,7 +19,7 @@ NUM_SAMPLES = 12
 MAX_POINTS = 600  # per class, in the scatter plot of box sizes
 
 
-def write_data_page(path: Path, title: str, dataset: Dataset, problems: Problems, fit: Fit | None) -> Path:
+def write_data_page(path: Path, title: str, dataset: Dataset, problems: Problems, fit: BoxStats | None) -> Path:
     """`fit` is None for a data set without boxes."""
     return write_page(
         path,
@@ -30,13 +30,13 @@ def write_data_page(path: Path, title: str, dataset: Dataset, problems: Problems
         split_table=split_table(dataset),
         class_table=class_table(dataset, fit),
         fit=fit,
-        covered=COVERED,
+        covered=COVERAGE_IOU,
         plots=figure_uris(data_plots(dataset, fit)) if fit else {},
         samples=list(_samples(dataset)),
     )
 
 
-def data_plots(dataset: Dataset, fit: Fit) -> dict[str, Figure]:
+def data_plots(dataset: Dataset, fit: BoxStats) -> dict[str, Figure]:
     counts = np.bincount(fit.labels)
     shown = [label for label in np.argsort(-counts, kind="stable")[: len(PALETTE)] if counts[label]]
     names = [escape_label(dataset.classes[label][:24]) for label in shown]
@@ -51,8 +51,8 @@ def data_plots(dataset: Dataset, fit: Fit) -> dict[str, Figure]:
         points = np.random.default_rng(0).permutation(fit.input_sizes[fit.labels == label])[:MAX_POINTS]
         axes.plot(*points.T, ".", markersize=4, alpha=0.6, color=class_colour(label), label=name)
     axes.plot(*fit.anchors.T, "+", markersize=9, color="black", label="anchors")
-    axes.axvline(SMALLEST_LEARNABLE, color="#b3261e", linewidth=0.8, label=f"{SMALLEST_LEARNABLE} px")
-    axes.axhline(SMALLEST_LEARNABLE, color="#b3261e", linewidth=0.8)
+    axes.axvline(MIN_BOX_SIZE, color="#b3261e", linewidth=0.8, label=f"{MIN_BOX_SIZE} px")
+    axes.axhline(MIN_BOX_SIZE, color="#b3261e", linewidth=0.8)
     axes.loglog(base=2)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())

@@ -19,7 +19,7 @@ from tfdefect.startup import start_tensorflow
 from tfdefect.studies.definition import Study, Variant
 from tfdefect.studies.metrics import select_metrics
 from tfdefect.studies.plan import PRETRAINING, Trial, run_name
-from tfdefect.studies.rows import Comparison, ComparisonRow, Repeat
+from tfdefect.studies.rows import Comparison, ComparisonRow, RunResult
 
 log = logging.getLogger(__name__)
 
@@ -85,14 +85,14 @@ class ComparisonBuilder:
             detections = [_above_thresholds(raw, predictor.metadata.thresholds) for raw in predictor.detect(images)]
         return ComparisonRow(variant.name, runs, variant.paper, variant.at, cost, detections)
 
-    def _run_result(self, trial: Trial) -> Repeat:
+    def _run_result(self, trial: Trial) -> RunResult:
         metrics = select_metrics(read_json(trial.evaluation_folder / "metrics.json"), self.study.protocol)
         report = (trial.evaluation_folder / "report.html").relative_to(self.out).as_posix()
-        return Repeat(trial.name, metrics, trial.run.read_history(), report)
+        return RunResult(trial.name, metrics, trial.run.read_history(), report)
 
     def _external_row(self, name: str, pattern: Path) -> ComparisonRow:
         """Score another detector's COCO results. `pattern` may hold `{seed}` and `{fold}`."""
-        runs: dict[Path, Repeat] = {}
+        runs: dict[Path, RunResult] = {}
         examples: list[Detections] = []
         for trial in self.trials:
             seed, fold = trial.config.train.seed, trial.config.data.fold
@@ -105,7 +105,7 @@ class ComparisonBuilder:
             detections = read_results(path, photos, dataset.classes, category_ids)
             label = run_name(seed if "{seed}" in str(pattern) else None, fold if "{fold}" in str(pattern) else None)
             metrics = score(photos, detections, dataset.classes).metrics
-            runs[path] = Repeat(label or path.name, select_metrics(metrics, self.study.protocol))
+            runs[path] = RunResult(label or path.name, select_metrics(metrics, self.study.protocol))
             if not examples:
                 thresholds = choose_thresholds(photos, detections, dataset.classes)
                 examples = [_above_thresholds(detections[index], thresholds) for index in self.example_indices]

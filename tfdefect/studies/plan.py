@@ -6,9 +6,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from tfdefect.config import Config, flatten, nearest
+from tfdefect.config import Config, preset
+from tfdefect.config.base import flatten, nearest
 from tfdefect.errors import UserError
-from tfdefect.presets import preset
 from tfdefect.run_folder import RunFolder
 from tfdefect.studies.definition import Study, Variant
 

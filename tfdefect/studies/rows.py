@@ -10,7 +10,7 @@ MAIN_METRIC = "mAP50"
 
 
 @dataclass(frozen=True)
-class Repeat:
+class RunResult:
     """One run, or one results file."""
 
     name: str
@@ -24,7 +24,7 @@ class ComparisonRow:
     """A variant, another detector, or a published result."""
 
     name: str
-    runs: Sequence[Repeat] = ()
+    runs: Sequence[RunResult] = ()
     paper: Mapping[str, float] = field(default_factory=dict)
     sweep_value: float | None = None
     cost: Mapping[str, float] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Comparison:
     class_names: Sequence[str] = ()
     photos: Sequence[Photo] = ()
     sweep_setting: str | None = None
-    pretraining: Sequence[Repeat] = ()
+    pretraining: Sequence[RunResult] = ()
 
     @property
     def accuracy_columns(self) -> list[str]:

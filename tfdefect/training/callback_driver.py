@@ -22,7 +22,10 @@ class CallbackDriver:
     ) -> None:
         train = schedule.config.train
         self._detector, self._progress, self._rate = detector, progress, np.float32(train.rate)
-        rate, options = train.rate * progress.rate_scale, {"weight_decay": train.weight_decay, "global_clipnorm": train.clip_norm}
+        rate, options = (
+            train.rate * progress.rate_scale,
+            {"weight_decay": train.weight_decay, "global_clipnorm": train.clip_norm},
+        )
         if train.optimizer == "sgd":
             detector.compile(keras.optimizers.SGD(rate, train.momentum, nesterov=True, **options))
         else:

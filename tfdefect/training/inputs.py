@@ -22,7 +22,8 @@ def step_inputs(
     train, count = schedule.config.train, len(devices)
     parts = range(worker.rank * count, (worker.rank + 1) * count)
     datasets = [
-        training_batches(views, train.batch_size, train.seed, first_step, part, worker.world_size * count) for part in parts
+        training_batches(views, train.batch_size, train.seed, first_step, part, worker.world_size * count)
+        for part in parts
     ]
     datasets.append(_settings(schedule, first_step))
     if tuple(devices) != ("CPU:0",):

@@ -15,7 +15,6 @@ from tfdefect.pipeline.views import Views
 from tfdefect.run_folder import RunFolder
 from tfdefect.signals import catch_stop_signals
 from tfdefect.training.callback_driver import CallbackDriver
-from tfdefect.training.validation import Scores
 from tfdefect.training.checkpoints import Progress, save_checkpoint
 from tfdefect.training.distributed.cluster import join_cluster
 from tfdefect.training.failures import DIVERGENCE_ADVICE, how_to_continue
@@ -23,6 +22,7 @@ from tfdefect.training.history import History
 from tfdefect.training.inputs import step_inputs
 from tfdefect.training.schedule import Schedule
 from tfdefect.training.step import TrainStep
+from tfdefect.training.validation import Scores
 
 log = logging.getLogger(__name__)
 

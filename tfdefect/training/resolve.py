@@ -7,7 +7,7 @@ import numpy as np
 from tfdefect.config import Config
 from tfdefect.datasets.loading import DataPaths
 from tfdefect.datasets.prepare import prepare_for_training
-from tfdefect.datasets.statistics import SMALLEST_LEARNABLE, target_labels, target_sizes, whole_scales
+from tfdefect.datasets.statistics import MIN_BOX_SIZE, resize_scales, target_labels, target_sizes
 from tfdefect.metadata import Metadata, default_metadata, defect_classes_of
 from tfdefect.records import Dataset
 from tfdefect.training.run_record import describe_source
@@ -26,11 +26,11 @@ def resolve_config(config: Config, dataset: Dataset) -> Config:
     photos = dataset.splits["train"]
     config = config.with_input_size_for(np.array([(photo.height, photo.width) for photo in photos]))
     labels, tiled = target_labels(photos), target_sizes(photos) * config.tiles.scale
-    whole = target_sizes(photos, whole_scales(config, photos))
+    whole = target_sizes(photos, resize_scales(config, photos))
 
     tiles, start_from, frozen_share = config.tiles.train, config.train.start_from, config.train.frozen_share
     if tiles is None:
-        lost = (whole.min(axis=1) < SMALLEST_LEARNABLE) & (tiled.min(axis=1) > 2 * whole.min(axis=1))
+        lost = (whole.min(axis=1) < MIN_BOX_SIZE) & (tiled.min(axis=1) > 2 * whole.min(axis=1))
         tiles = any(lost[labels == label].mean() > LOST_SHARE for label in np.unique(labels))
     box_sizes = np.concatenate([whole, np.minimum(tiled, max(config.model.size or ()))]) if tiles else whole
     return config.with_anchors_for(box_sizes, inherited_head(config, dataset.classes)).with_settings(
@@ -52,7 +52,7 @@ def inherited_head(config: Config, class_names: Sequence[str]) -> Config | None:
 
 def describe_model(config: Config, dataset: Dataset) -> Metadata:
     """The metadata of a model with a resolved `config`, before its thresholds are chosen."""
-    whole_scale = float(np.median(whole_scales(config, dataset.splits["train"]).min(axis=1)))
+    whole_scale = float(np.median(resize_scales(config, dataset.splits["train"]).min(axis=1)))
     scale = config.tiles.scale if config.tiles.train else whole_scale
     metadata = default_metadata(config, dataset.classes)
     return metadata.model_copy(update={"category_ids": dataset.category_ids, "scale": scale})

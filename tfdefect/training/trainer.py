@@ -16,20 +16,20 @@ from tfdefect.evaluation import Evaluation, choose_thresholds, score
 from tfdefect.exporting.saved_model import write_saved_model
 from tfdefect.files import replacing, writing
 from tfdefect.media.photos import read_photo
+from tfdefect.metadata import Metadata
+from tfdefect.models.keras_utils import precision_scope
 from tfdefect.pipeline.views import Views
 from tfdefect.records import Dataset
 from tfdefect.reports.evaluation_page import METRICS_FILE, REPORT_FILE, write_evaluation
 from tfdefect.run_folder import RunFolder
+from tfdefect.training.callback_driver import CallbackDriver
 from tfdefect.training.checkpoints import Progress, list_checkpoints, restore_checkpoint
 from tfdefect.training.distributed.cluster import join_cluster
 from tfdefect.training.distributed.devices import Devices, choose_devices
-from tfdefect.models.keras_utils import precision_scope
-from tfdefect.metadata import Metadata
-from tfdefect.training.schedule import Schedule
-from tfdefect.training.callback_driver import CallbackDriver
 from tfdefect.training.failures import explain_failures
 from tfdefect.training.loop import Loop
 from tfdefect.training.resolve import describe_model
+from tfdefect.training.schedule import Schedule
 from tfdefect.training.step import TrainStep
 from tfdefect.training.transfer import transfer_weights
 from tfdefect.training.validation import Validator
@@ -135,7 +135,9 @@ def _take_steps(
     return validator, last_weights
 
 
-def _finish_run(run: RunFolder, dataset: Dataset, validator: Validator, scored: str, notes: Sequence[str]) -> Evaluation:
+def _finish_run(
+    run: RunFolder, dataset: Dataset, validator: Validator, scored: str, notes: Sequence[str]
+) -> Evaluation:
     """Choose thresholds for the detector's present weights, export it, and write the report."""
     detector, config = validator.detector, validator.detector.config
     with replacing(run.best) as partial:

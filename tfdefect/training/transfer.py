@@ -1,7 +1,6 @@
 """Starting from another run's weights."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 
 import keras
@@ -28,7 +27,9 @@ def transfer_weights(source: Path, detector: Detector) -> None:
         return reusable and path in offered and offered[path].shape == variable.shape
 
     if not all(map(fits, detector.backbone.weights)):
-        raise UserError(f"train.start_from: {source} has another backbone. Use the preset and backbone that it was trained with.")
+        raise UserError(
+            f"train.start_from: {source} has another backbone. Use the preset and backbone that it was trained with."
+        )
     kept = list(filter(fits, network.weights))
     for variable in kept:
         variable.assign(offered[paths[id(variable)]])

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
-from tfdefect.config import Config
 from tfdefect.detectors import Detector
 from tfdefect.detectors.base import Forward, Outputs
 from tfdefect.errors import UserError
@@ -15,13 +14,11 @@ from tfdefect.evaluation import choose_thresholds, quick_score
 from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.runtimes.tensorflow import CPU_BATCH_SIZE, tensorflow_runtime
 from tfdefect.media.photos import read_photo
-from tfdefect.metadata import Metadata
 from tfdefect.ops.xla import compile_function
 from tfdefect.pipeline.batch import Batch
 from tfdefect.pipeline.loader import whole_photo_batches
 from tfdefect.pipeline.views import Views
 from tfdefect.records import Detections, Photo
-from tfdefect.training.distributed.devices import uses_xla
 from tfdefect.training.failures import DIVERGENCE_ADVICE
 
 Scores = dict[str, float | None]

@@ -8,9 +8,9 @@ import tensorflow as tf
 from tests.support.small_run import SETTINGS, command_line
 from tfdefect import nvidia
 from tfdefect.cli.main import run_command
-from tfdefect.config import Train
+from tfdefect.config import preset
+from tfdefect.config.sections import TrainSettings
 from tfdefect.errors import UserError
-from tfdefect.presets import preset
 from tfdefect.run_folder import RunFolder
 from tfdefect.training import trainer
 from tfdefect.training.distributed import devices
@@ -25,14 +25,14 @@ DEMO = preset("demo").with_settings(SETTINGS)
     [(16, 1, 8, 8), (16, 1, 3, 2), (16, 4, 8, 4), (4, 1, 8, 2), (9, 1, 4, 3), (7, 1, 2, 1), (1, 1, 2, 1)],
 )
 def test_as_many_devices_are_used_as_can_share_the_batch(batch, passes, available, used):
-    assert devices.usable_devices(Train(batch_size=batch, accumulate=passes), available) == used
+    assert devices.usable_devices(TrainSettings(batch_size=batch, accumulate=passes), available) == used
 
 
 def test_a_batch_that_does_not_divide_is_refused():
     with pytest.raises(UserError, match=r"batch_size=4 .*multiple of accumulate=3"):
         DEMO.with_settings({"train.accumulate": 3})
     with pytest.raises(UserError, match=r"3 device.*multiple of 6"):
-        devices.require_equal_parts(Train(batch_size=16, accumulate=2), replicas=3)
+        devices.require_equal_parts(TrainSettings(batch_size=16, accumulate=2), replicas=3)
 
 
 @pytest.mark.parametrize(("capability", "precision"), [((7, 5), "float16"), ((8, 0), "bfloat16")])
@@ -61,13 +61,13 @@ def test_out_of_memory_names_the_setting_and_gives_no_traceback(scenes, tmp_path
     [(16, 2, 2, "train.accumulate=4"), (9, 1, 1, "train.accumulate=3"), (4, 2, 2, "smaller model.size")],
 )
 def test_the_memory_advice_can_be_followed(tmp_path, batch, passes, replicas, advice):
-    train = Train(batch_size=batch, accumulate=passes)
+    train = TrainSettings(batch_size=batch, accumulate=passes)
     with pytest.raises(UserError, match=advice), explained(RunFolder(tmp_path), train, replicas):
         raise tf.errors.InternalError(None, None, "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 9GiB")
 
 
 def test_other_failures_are_not_explained_away(tmp_path):
-    with pytest.raises(tf.errors.InvalidArgumentError), explained(RunFolder(tmp_path), Train(), 1):
+    with pytest.raises(tf.errors.InvalidArgumentError), explained(RunFolder(tmp_path), TrainSettings(), 1):
         tf.reshape([1, 2], [3])
 
 

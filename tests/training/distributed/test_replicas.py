@@ -8,15 +8,15 @@ import tensorflow as tf
 
 from tests.support.processes import alone, train_command, use_two_cpu_devices
 from tests.support.small_run import SETTINGS, command_line
-from tfdefect.config import Augment
+from tfdefect.config import preset
+from tfdefect.config.sections import Augment
 from tfdefect.datasets import load_dataset
 from tfdefect.layers.norm import BatchNorm
 from tfdefect.pipeline.loader import training_batches
 from tfdefect.pipeline.views import Views
-from tfdefect.presets import preset
 from tfdefect.run_folder import RunFolder
 from tfdefect.training.distributed.devices import choose_devices
-from tfdefect.training.resolve import resolve_config
+from tfdefect.training.resolve import describe_model, resolve_config
 from tfdefect.training.schedule import Schedule
 from tfdefect.training.step import TrainStep
 from tfdefect.training.trainer import build_step
@@ -45,7 +45,7 @@ def compare_updates(scenes):
     batches = batch, batch._replace(targets=half_empty)
 
     def updates(devices, passes):
-        step = build_step(config.with_settings({"train.accumulate": passes}), dataset.classes, devices)
+        step = build_step(config.with_settings({"train.accumulate": passes}), describe_model(config, dataset), devices)
         network, start = step.detector.network, step.detector.network.get_weights()
         for each in batches:
             network.set_weights(start)

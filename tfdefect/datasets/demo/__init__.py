@@ -1,5 +1,5 @@
 """Seeded synthetic power-line scenes, for trying the whole product without a data set."""
 
-from tfdefect.datasets.demo.scene import CLASSES, draw_scene, write_demo_scenes
+from tfdefect.datasets.demo.scene import CLASS_NAMES, draw_scene, write_demo_scenes
 
-__all__ = ["CLASSES", "draw_scene", "write_demo_scenes"]
+__all__ = ["CLASS_NAMES", "draw_scene", "write_demo_scenes"]

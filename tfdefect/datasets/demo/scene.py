@@ -12,7 +12,7 @@ from tfdefect.datasets.demo.landscape import draw_landscape, draw_tower, draw_wi
 from tfdefect.datasets.formats.coco import write_coco_labels
 from tfdefect.records import Annotations, Photo
 
-CLASSES = ("insulator", "missing-disc", "nest", "damper")
+CLASS_NAMES = ("insulator", "missing-disc", "nest", "damper")
 _BASE_SIZE = (256, 192)  # scene units that are always in view, whatever the size in pixels
 _MIN_SCALE = 2  # pixels per unit; smaller scenes are supersampled, as OpenCV's thin lines are too thick
 
@@ -51,7 +51,9 @@ def write_demo_scenes(
             path = folder / split / f"synthetic-{split}-{number:04}.jpg"
             path.write_bytes(simplejpeg.encode_jpeg(pixels, quality=92))
             photos.append(Photo(path, *size, annotations, number, name=path.name))
-        write_coco_labels(folder / split / "_annotations.coco.json", photos, CLASSES, range(1, len(CLASSES) + 1))
+        write_coco_labels(
+            folder / split / "_annotations.coco.json", photos, CLASS_NAMES, range(1, len(CLASS_NAMES) + 1)
+        )
     return folder
 
 
@@ -65,7 +67,7 @@ def draw_scene(rng: np.random.Generator, size: tuple[int, int] = _BASE_SIZE) -> 
     pixels = cv2.resize(canvas.pixels, size, interpolation=cv2.INTER_AREA)
     pixels = cv2.addWeighted(pixels, rng.uniform(0.9, 1.05), rng.integers(0, 8, pixels.shape, np.uint8), 1, -4)
     boxes = (np.array([box for _, box in objects]) * scale).clip(0, size * 2).astype(np.float32)
-    labels = np.array([CLASSES.index(name) for name, _ in objects], np.int32)
+    labels = np.array([CLASS_NAMES.index(name) for name, _ in objects], np.int32)
     return pixels, Annotations(boxes, labels, np.zeros(len(labels), bool))
 
 

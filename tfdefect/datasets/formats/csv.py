@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfdefect.datasets.labels import RawLabels, RawObject, RawPhoto
-from tfdefect.datasets.listing import Listing, head_matches, split_named
+from tfdefect.datasets.listing import Listing, head_matches, infer_split
 from tfdefect.datasets.parsing import parse_flag, read_text
 from tfdefect.errors import UserError
 
@@ -94,7 +94,7 @@ def _read_file(listing: Listing, file: Path) -> list[RawPhoto]:
 
 
 def _parse_split(value: str) -> str:
-    if (split := split_named(value)) == "all" and value.lower() != "all":
+    if (split := infer_split(value)) == "all" and value.lower() != "all":
         raise ValueError(f"{value!r} is not a split; write train, val or test, or leave it empty")
     return split
 

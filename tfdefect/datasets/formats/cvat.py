@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tfdefect.datasets.labels import Box, RawLabels, RawObject, RawPhoto, line_box, polygon_box, rotated_box
-from tfdefect.datasets.listing import Listing, split_named
+from tfdefect.datasets.listing import Listing, infer_split
 from tfdefect.datasets.parsing import Element, parse_flag, read_xml
 
 
@@ -29,7 +29,7 @@ def read(listing: Listing, files: list[Path]) -> RawLabels:
 
 def _parse_image(listing: Listing, file: Path, image: Element) -> RawPhoto | None:
     name, subset = image.attrib["name"], image.get("subset", "")
-    split = split_named(file.stem, listing.split_of_folder(file), subset)
+    split = infer_split(file.stem, listing.split_of_folder(file), subset)
     reference = f"{subset}/{name}" if subset else name
     path = listing.find_photo(reference, file, split) or listing.find_photo(name, file, listing.split_of_file(file))
     if path is None:

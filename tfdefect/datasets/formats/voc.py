@@ -10,7 +10,7 @@ from lxml import etree
 from lxml.builder import E
 
 from tfdefect.datasets.labels import NO_SPLIT, RawLabels, RawObject, RawPhoto
-from tfdefect.datasets.listing import Listing, head_matches, split_named
+from tfdefect.datasets.listing import Listing, head_matches, infer_split
 from tfdefect.datasets.parsing import Element, parse_flag, read_text, read_xml
 from tfdefect.errors import UserError
 from tfdefect.media.photos import PHOTO_SUFFIXES
@@ -70,7 +70,7 @@ def _read_image_sets(listing: Listing) -> dict[Path, dict[str, list[str]]]:
     for file in sorted(listing.files(".txt"), key=lambda file: file.stem.lower() == "trainval"):
         folder = file.parent.parent if file.parent.name == "Main" else file.parent
         # Lists such as `aeroplane_train.txt` are for classification.
-        if folder.name != "ImageSets" or "_" in file.stem or (split := split_named(file.stem)) == "all":
+        if folder.name != "ImageSets" or "_" in file.stem or (split := infer_split(file.stem)) == "all":
             continue
         lists = image_sets[folder.parent]
         for line in filter(None, map(str.strip, read_text(file).splitlines())):

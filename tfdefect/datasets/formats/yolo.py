@@ -11,7 +11,7 @@ import numpy as np
 import yaml
 
 from tfdefect.datasets.labels import NO_SPLIT, Box, RawLabels, RawObject, RawPhoto, polygon_box
-from tfdefect.datasets.listing import Listing, common_prefix_length, split_named
+from tfdefect.datasets.listing import Listing, common_prefix_length, infer_split
 from tfdefect.datasets.parsing import read_text, read_yaml
 from tfdefect.errors import UserError
 from tfdefect.records import Dataset
@@ -130,7 +130,7 @@ def _class_names(config: dict[str, Any]) -> dict[int, str]:
 
 def _listed_photos(listing: Listing, file: Path, config: dict[str, Any]) -> dict[Path, list[str]]:
     """Each photo that the config puts in a split, with its splits. Empty if it names none."""
-    entries = {split_named(key): config[key] for key in ("train", "valid", "val", "test", "all") if config.get(key)}
+    entries = {infer_split(key): config[key] for key in ("train", "valid", "val", "test", "all") if config.get(key)}
     if "train" in entries and entries["train"] == entries.get("val"):  # the usual way to say "no validation split"
         entries["all"] = entries.pop("train")
         del entries["val"]

@@ -80,7 +80,9 @@ class Format:
         with reading(file, self.title):
             runtime, text = self.read(file)
         if text is None:
-            raise UserError(f"{file}: holds no class names or thresholds. Is this a model that `tfdefect export` wrote?")
+            raise UserError(
+                f"{file}: holds no class names or thresholds. Is this a model that `tfdefect export` wrote?"
+            )
         return runtime, parse_metadata(text, file)
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tfdefect.cpu import CORES
-from tfdefect.startup import muted
-from tfdefect.inference.runtimes.base import METADATA_KEY, Format, Graph, Precision, Runtime, RunNetwork, image_by_image
-from tfdefect.inference.runtimes.quantisation import Node, unquantised_nodes
 
+from tfdefect.cpu import CORES
+from tfdefect.inference.runtimes.base import METADATA_KEY, Format, Graph, Precision, Runtime, image_by_image
+from tfdefect.inference.runtimes.quantisation import Node, unquantised_nodes
+from tfdefect.startup import muted
 
 ABSENT = -1  # the tensor number of an optional input that is left out
 
@@ -44,7 +44,9 @@ def write_litert(source: Graph, precision: Precision, calibration: list[np.ndarr
 def _converter(source: Graph, precision: Precision) -> Any:
     import tensorflow as tf
 
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([source.function.get_concrete_function()], source.module)
+    converter = tf.lite.TFLiteConverter.from_concrete_functions(
+        [source.function.get_concrete_function()], source.module
+    )
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
     if precision != "float32":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from tfdefect.cpu import CORES
-from tfdefect.inference.runtimes.base import METADATA_KEY, Format, Graph, Precision, Runtime, RunNetwork, image_by_image
+from tfdefect.inference.runtimes.base import METADATA_KEY, Format, Graph, Precision, Runtime, image_by_image
 from tfdefect.inference.runtimes.quantisation import Node, unquantised_nodes
-
 
 OPSET = 17
 

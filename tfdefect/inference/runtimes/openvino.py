@@ -1,15 +1,15 @@
 """OpenVINO. The graph is stored as `.xml`, and its weights as `.bin` beside it."""
 
 import logging
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from functools import cache, partial
-from tfdefect.threads import WORKERS
-from tfdefect.inference.runtimes.base import METADATA_KEY, Format, Graph, Precision, Runtime, RunNetwork, image_by_image
-from tfdefect.inference.runtimes.quantisation import Node, unquantised_nodes
 
+from tfdefect.inference.runtimes.base import METADATA_KEY, Format, Graph, Precision, RunNetwork, Runtime, image_by_image
+from tfdefect.inference.runtimes.quantisation import Node, unquantised_nodes
+from tfdefect.threads import WORKERS
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -23,7 +23,9 @@ class Cluster:
 
     def __init__(self, worker: Worker) -> None:
         self.worker, self.is_single_process = worker, worker.world_size == 1
-        self.strategy = tf.distribute.get_strategy() if self.is_single_process else tf.distribute.MultiWorkerMirroredStrategy()
+        self.strategy = (
+            tf.distribute.get_strategy() if self.is_single_process else tf.distribute.MultiWorkerMirroredStrategy()
+        )
         self._sum = tf.function(
             self._sum_over_workers, input_signature=[tf.TensorSpec([None], tf.int64)], autograph=False
         )

@@ -1,12 +1,9 @@
 """The fast way to train on this machine."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import keras
 import tensorflow as tf
 
 from tfdefect.config import Config
@@ -18,7 +15,9 @@ from tfdefect.training.distributed.cluster import join_cluster
 
 log = logging.getLogger(__name__)
 
-MIN_REPLICA_BATCH = 2  # in a device's pass; one is_single_process has no partner for a mosaic, and gives poor batch statistics
+MIN_REPLICA_BATCH = (
+    2  # in a device's pass; one is_single_process has no partner for a mosaic, and gives poor batch statistics
+)
 
 
 @dataclass(frozen=True)

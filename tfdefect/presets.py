@@ -1,1 +1,0 @@
-from tfdefect.config import PRESETS, preset  # TEMPORARY
