@@ -63,3 +63,13 @@ def test_ciou_has_finite_gradients_for_empty_and_equal_boxes(true, predicted):
     with tf.GradientTape() as tape:
         loss = losses.CIoULoss()(tf.constant([true]), boxes)
     assert np.isfinite(tape.gradient(loss, boxes)).all()
+
+
+@pytest.mark.parametrize(("loss", "y_true", "y_pred", "expected"), CASES.values(), ids=CASES)
+def test_unknown_shapes_and_empty_or_non_finite_input(loss, y_true, y_pred, expected):
+    y_true, y_pred = (np.array(values, np.float32, ndmin=3) for values in (y_true, y_pred))
+    signature = [tf.TensorSpec([None, None, values.shape[-1]]) for values in (y_true, y_pred)]
+    traced = tf.function(lambda y_true, y_pred: loss(y_true, y_pred), input_signature=signature, autograph=False)
+    assert float(traced(y_true, y_pred)) == pytest.approx(expected, rel=1e-5)
+    assert float(traced(y_true[:, :0], y_pred[:, :0])) == float(traced(y_true[:0], y_pred[:0])) == 0
+    assert np.isnan(traced(y_true, y_pred * np.nan))  # so that the optimiser skips the step

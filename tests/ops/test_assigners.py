@@ -1,3 +1,5 @@
+import platform
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -6,6 +8,7 @@ from tests.support.batches import random_boxes
 from tfdefect.ops.anchors import CSTD_PAPER_SHAPES, anchor_boxes, cstd_levels
 from tfdefect.ops.assigners import assign_atss, assign_by_iou
 from tfdefect.ops.boxes import centres, iou
+from tfdefect.ops.coder import decode_deltas, encode_deltas
 
 LEVELS = cstd_levels((128, 160), CSTD_PAPER_SHAPES)
 ANCHORS = anchor_boxes(LEVELS)
@@ -19,9 +22,9 @@ def atss_by_the_book(box):
     for level in LEVELS:
         candidates.extend(start + np.argsort(distances[start : start + len(level)], kind="stable")[:27])
         start += len(level)
-    bar = overlaps[candidates].mean() + overlaps[candidates].std()
+    threshold = overlaps[candidates].mean() + overlaps[candidates].std()
     inside = (points > box[:2]).all(axis=1) & (points < box[2:]).all(axis=1)
-    return {index for index in candidates if overlaps[index] >= bar and inside[index]}, overlaps
+    return {index for index in candidates if overlaps[index] >= threshold and inside[index]}, overlaps
 
 
 def test_atss_equals_a_search_of_all_anchors():
@@ -48,8 +51,8 @@ def test_a_box_between_cell_centres_gets_its_neighbours_by_least_side(least_side
     box = tf.constant([[[60.5, 60.5, 67.5, 67.5]]])  # the centres lie at 60 and 68
     levels = cstd_levels((128, 160), [(9, 9), *[(60, 60)] * 8])
     (matched,) = assign_atss(box, tf.constant([[True]]), levels, least_side).numpy()
-    claimed = set(map(tuple, centres(anchor_boxes(levels))[matched == 0]))
-    assert len(claimed) == cells and claimed <= {(60, 60), (60, 68), (68, 60), (68, 68)}
+    positives = set(map(tuple, centres(anchor_boxes(levels))[matched == 0]))
+    assert len(positives) == cells and positives <= {(60, 60), (60, 68), (68, 60), (68, 68)}
 
 
 def test_iou_matching_worked_example():
@@ -57,3 +60,50 @@ def test_iou_matching_worked_example():
     boxes = tf.constant([[[0.0, 0, 10, 10], [60, 60, 62, 62], [0, 90, 5, 95]]])
     matched = assign_by_iou(boxes, tf.constant([[True, True, False]]), anchors)
     assert matched.numpy().tolist() == [[0, 0, -1, 1, -1]]
+
+
+ASSIGNERS = {
+    "iou": lambda boxes, valid: assign_by_iou(boxes, valid, ANCHORS),
+    "atss": lambda boxes, valid: assign_atss(boxes, valid, LEVELS, least_side=16),
+}
+
+
+@pytest.mark.parametrize("assign", ASSIGNERS.values(), ids=ASSIGNERS)
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_shapes_may_be_unknown_when_traced_and_boxes_absent(assign, jit_compile):
+    signature = [tf.TensorSpec([None, None, None]), tf.TensorSpec([None, None], tf.bool)]
+    traced = tf.function(assign, input_signature=signature, jit_compile=jit_compile, autograph=False)
+    assert traced.get_concrete_function().output_shapes.as_list() == [None, len(ANCHORS)]
+    random = np.random.default_rng(0)
+    boxes, valid = tf.constant(random_boxes(random, (3, 7))), tf.constant(random.random((3, 7)) < 0.7)
+    np.testing.assert_array_equal(traced(boxes, valid), assign(boxes, valid))
+    for function in (traced, assign):
+        np.testing.assert_array_equal(function(boxes[:, :0], valid[:, :0]), np.full((3, len(ANCHORS)), -1))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("iou", 0), ("iou", np.inf), ("iou", np.nan), ("atss", 0), ("atss", np.inf)]
+)
+def test_a_degenerate_box_leaves_the_other_images_alone(name, value):
+    assign = ASSIGNERS[name]
+    boxes = tf.constant([[[10.0, 10, 50, 40]], [[value] * 4]], tf.float32)
+    valid = tf.ones((2, 1), bool)
+    matches = assign(boxes, valid).numpy()
+    np.testing.assert_array_equal(matches[:1], assign(boxes[:1], valid[:1]))
+    assert set(matches[1]) <= {-1, 0}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere NaN may be cast to the index of a real cell")
+def test_atss_fails_on_a_box_without_a_centre():
+    with tf.device("CPU:0"), pytest.raises(tf.errors.InvalidArgumentError):
+        assign_atss(tf.fill([1, 1, 4], np.nan), tf.constant([[True]]), LEVELS)
+
+
+@pytest.mark.parametrize("num_boxes", [0, 5])
+def test_the_coder_takes_unknown_shapes(num_boxes):
+    @tf.function(input_signature=[tf.TensorSpec([None, None, 4])] * 2)
+    def round_trip(boxes, anchors):
+        return decode_deltas(encode_deltas(boxes, anchors), anchors)
+
+    boxes, anchors = random_boxes(np.random.default_rng(0), (2, 3, num_boxes))
+    np.testing.assert_allclose(round_trip(boxes, anchors), boxes, atol=1e-3)

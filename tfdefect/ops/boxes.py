@@ -18,12 +18,12 @@ def centres(boxes: tf.Tensor) -> tf.Tensor:
 
 
 def area(boxes: tf.Tensor) -> tf.Tensor:
-    left, top, right, bottom = tf.unstack(boxes, axis=-1)
+    left, top, right, bottom = tf.unstack(boxes, 4, axis=-1)
     return (right - left) * (bottom - top)
 
 
 def intersection(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    a, b = tf.unstack(first, axis=-1), tf.unstack(second, axis=-1)
+    a, b = tf.unstack(first, 4, axis=-1), tf.unstack(second, 4, axis=-1)
     width = tf.minimum(a[2], b[2]) - tf.maximum(a[0], b[0])
     height = tf.minimum(a[3], b[3]) - tf.maximum(a[1], b[1])
     return tf.nn.relu(width) * tf.nn.relu(height)
@@ -36,8 +36,8 @@ def iou(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
 
 def contains(boxes: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
     """Whether each [...,2] point lies strictly inside its box."""
-    left, top, right, bottom = tf.unstack(boxes, axis=-1)
-    x, y = tf.unstack(points, axis=-1)
+    left, top, right, bottom = tf.unstack(boxes, 4, axis=-1)
+    x, y = tf.unstack(points, 2, axis=-1)
     return (x > left) & (x < right) & (y > top) & (y < bottom)
 
 
@@ -53,5 +53,5 @@ def complete_iou(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
 
 
 def _slope(boxes: tf.Tensor) -> tf.Tensor:
-    width, height = tf.unstack(tf.maximum(sizes(boxes), 1e-4), axis=-1)
+    width, height = tf.unstack(tf.maximum(sizes(boxes), 1e-4), 2, axis=-1)
     return tf.atan(width / height)
