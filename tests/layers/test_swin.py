@@ -63,7 +63,12 @@ def test_gelu_matches_worked_values():
 
 def test_layers_reload_in_safe_mode(tmp_path):
     attention = randomised(WindowAttention(heads=2, window=3, shifted=True), (None, 4, 8, 8))
-    layers = [randomised(LayerNorm(0.1), (None, 4, 8, 8)), attention, PatchMerge(), keras.layers.Dense(3, erf_gelu)]
+    layers = [
+        randomised(LayerNorm(epsilon=0.1), (None, 4, 8, 8)),
+        attention,
+        PatchMerge(),
+        keras.layers.Dense(3, erf_gelu),
+    ]
     model = keras.Sequential([keras.Input((4, 8, 8)), *layers])
     model.save(tmp_path / "model.keras")
     features = np.random.default_rng(1).standard_normal((2, 4, 8, 8), np.float32)

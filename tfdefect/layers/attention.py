@@ -8,7 +8,12 @@ import tensorflow as tf
 
 @keras.saving.register_keras_serializable("tfdefect")
 class ChannelGate(keras.layers.Layer):
-    """[B,H,W,C] → [B,1,1,C], from the map's average and, as in CBAM, optionally its maximum through the same MLP."""
+    """Channel attention: [B,H,W,C] → weights [B,1,1,C], from the map's average through an MLP.
+
+    Args:
+        ratio: The MLP has C / `ratio` hidden units.
+        use_max: Whether the map's maximum goes through the MLP too, as in CBAM.
+    """
 
     def __init__(self, ratio: int = 16, use_max: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -32,7 +37,7 @@ class ChannelGate(keras.layers.Layer):
 
 @keras.saving.register_keras_serializable("tfdefect")
 class SpatialGate(keras.layers.Layer):
-    """[B,H,W,C] → [B,H,W,1], by a 7×7 convolution over each position's mean and maximum."""
+    """Spatial attention: [B,H,W,C] → weights [B,H,W,1], by a 7×7 convolution over each position's mean and maximum."""
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         self.kernel = self.add_weight(name="kernel", shape=(7, 7, 2, 1))
