@@ -73,3 +73,51 @@ def test_unknown_shapes_and_empty_or_non_finite_input(loss, y_true, y_pred, expe
     assert float(traced(y_true, y_pred)) == pytest.approx(expected, rel=1e-5)
     assert float(traced(y_true[:, :0], y_pred[:, :0])) == float(traced(y_true[:0], y_pred[:0])) == 0
     assert np.isnan(traced(y_true, y_pred * np.nan))  # so that the optimiser skips the step
+
+
+@pytest.mark.parametrize(("dtype", "jit_compile"), [("float32", True), ("float64", False)])
+@pytest.mark.parametrize("name", CASES)
+def test_reduction_sample_weight_and_dtype_are_honoured(name, dtype, jit_compile):
+    loss, y_true, y_pred, total = CASES[name]
+    y_true, y_pred = (tf.constant(np.array(values, np.float32, ndmin=3)) for values in (y_true, y_pred))
+    weights = np.random.default_rng(0).uniform(0.5, 2, y_true.shape[:2])
+
+    def reduced(y_true, y_pred):
+        def variant(reduction):
+            return type(loss).from_config(loss.get_config() | {"reduction": reduction, "dtype": dtype})
+
+        weighted = [variant(name)(y_true, y_pred, weights) for name in ("sum", "mean", "mean_with_sample_weight")]
+        return variant(None)(y_true, y_pred), tf.stack(weighted)
+
+    function = tf.function(reduced, jit_compile=True, autograph=False) if jit_compile else reduced
+    per_anchor, found = function(y_true, y_pred)
+    assert (per_anchor.shape, per_anchor.dtype) == (weights.shape, dtype)
+    assert np.sum(per_anchor) == pytest.approx(total, rel=1e-5)
+    expected = np.sum(per_anchor.numpy() * weights) / np.array([1, weights.size, weights.sum()])
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "mixed_bfloat16"])
+def test_half_precision_is_refused(dtype):
+    with pytest.raises(ValueError, match="dtype='float32'"):
+        losses.CIoULoss(dtype=dtype)
+
+
+def test_every_public_loss_reloads_with_a_compiled_model(tmp_path):
+    cost = {"image_size": (64, 96), "mu": 3.0, "beta": 2.0, "cost": False}
+    saved = [
+        losses.CIoULoss(reduction="mean", name="box"),
+        losses.CostSensitiveConfidenceLoss(**cost),
+        losses.CostSensitiveFocalLoss(gamma=1.0, **cost),
+        losses.HardNegativeLoss(ratio=2),
+        losses.SmoothL1Loss(dtype="float64"),
+        losses.SoftmaxFocalLoss(alpha=0.5, gamma=1.0),
+    ]
+    assert {type(loss).__name__ for loss in saved} == set(losses.__all__) - {"cost_factor"}
+    inputs = keras.Input((5, 4))
+    model = keras.Model(inputs, [keras.layers.Identity()(inputs) for _ in saved])
+    model.compile(loss=saved)
+    model.save(tmp_path / "model.keras")
+    for found, expected in zip(keras.saving.load_model(tmp_path / "model.keras").loss, saved, strict=True):
+        assert type(found) is type(expected)
+        assert found.get_config() == expected.get_config()

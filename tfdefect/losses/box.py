@@ -9,7 +9,7 @@ from tfdefect.ops.boxes import complete_iou
 
 @keras.saving.register_keras_serializable("tfdefect")
 class CIoULoss(SummedLoss):
-    """1 − CIoU of [...,4] xyxy boxes."""
+    """1 − complete IoU (Zheng et al. 2020). `y_true` and `y_pred` are [...,4] xyxy boxes in pixels."""
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
         return 1 - complete_iou(y_true, y_pred)
@@ -17,7 +17,7 @@ class CIoULoss(SummedLoss):
 
 @keras.saving.register_keras_serializable("tfdefect")
 class SmoothL1Loss(SummedLoss):
-    """Smooth L1 of [...,4] anchor deltas, summed over the four."""
+    """Smooth L1, summed over the last axis. `y_true` and `y_pred` are [...,4], as from `ops.encode_deltas`."""
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
         error = tf.abs(y_true - y_pred)
