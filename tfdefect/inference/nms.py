@@ -1,4 +1,4 @@
-"""From a network's dense output to one photo's detections, on the host. `ops.nms` is its twin inside a graph."""
+"""From a network's dense output to one photo's detections, on the host. `ops.nms` does the same inside a graph."""
 
 import math
 from dataclasses import dataclass
@@ -7,51 +7,50 @@ import cv2
 import numpy as np
 
 from tfdefect.config import CANDIDATES
-from tfdefect.ops.voting import vote
+from tfdefect.ops.voting import box_voting
 from tfdefect.records import Detections
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Selected(Detections):
+class NmsResult(Detections):
     cutoff: float  # a limit on their number may have dropped detections that score this much, but no more
 
 
-def cutoff_of(found: Detections) -> float:
-    return found.cutoff if isinstance(found, Selected) else -math.inf
+def cutoff_of(detections: Detections) -> float:
+    return detections.cutoff if isinstance(detections, NmsResult) else -math.inf
 
 
-def best_of(scores: np.ndarray, most: int) -> tuple[np.ndarray, float]:
-    """The indices of the `most` best scores, best first, and the best score that is left out."""
+def top_k(scores: np.ndarray, k: int) -> tuple[np.ndarray, float]:
+    """The indices of the `k` best scores, best first, and the best score that is left out."""
     order = np.argsort(-scores, kind="stable")
-    return order[:most], float(scores[order[most]]) if len(order) > most else -math.inf
+    return order[:k], float(scores[order[k]]) if len(order) > k else -math.inf
 
 
 def select(
     boxes: np.ndarray,
     scores: np.ndarray,
-    extent: np.ndarray,
-    score_floor: float,
-    nms_iou: float,
-    most: int,
+    clip_size: np.ndarray,
+    score_threshold: float,
+    iou_threshold: float,
+    max_detections: int,
     voting: bool = False,
-) -> Selected:
-    """Per-class NMS of [A,4] boxes with [A,K] scores, after clipping them to `extent` (width, height)."""
+) -> NmsResult:
+    """Per-class NMS of [A,4] boxes with [A,K] scores. The arguments are those of `ops.nms.select`."""
     flat = scores.ravel()
-    pairs = np.flatnonzero(flat > score_floor)
-    best, cutoff = best_of(flat[pairs], CANDIDATES)
-    pairs = pairs[best]
-    anchors, labels = np.divmod(pairs, scores.shape[1])
-    found = Detections(np.clip(boxes[anchors], 0, np.tile(extent, 2)), flat[pairs], labels.astype(np.int32))
-    found = found[np.all(found.boxes[:, 2:] > found.boxes[:, :2], axis=1)]
-    corner_and_size = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]]).astype(np.float64)
-    # No box affects a better one, so the best few settle the answer if enough of them survive; that is far quicker.
-    for count in (2 * most, 4 * most, CANDIDATES):
-        kept = cv2.dnn.NMSBoxesBatched(
-            corner_and_size[:count], found.scores[:count], found.labels[:count], 0.0, nms_iou
-        )
-        if len(kept) >= most or count >= len(found):
+    indices = np.flatnonzero(flat > score_threshold)
+    best, cutoff = top_k(flat[indices], CANDIDATES)
+    indices = indices[best]
+    anchors, labels = np.divmod(indices, scores.shape[1])
+    boxes = np.clip(boxes[anchors], 0, np.tile(clip_size, 2))
+    valid = np.all(boxes[:, 2:] > boxes[:, :2], axis=1)
+    boxes, scores, labels = boxes[valid], flat[indices[valid]], labels[valid].astype(np.int32)
+    xywh = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(np.float64)
+    # No box affects a better one, so the best few decide the result if enough of them survive; that is far quicker.
+    for count in (2 * max_detections, 4 * max_detections, CANDIDATES):
+        keep = cv2.dnn.NMSBoxesBatched(xywh[:count], scores[:count], labels[:count], 0.0, iou_threshold)
+        if len(keep) >= max_detections or count >= len(boxes):
             break
-    kept = np.asarray(kept, int)[:most]
-    boxes = vote(np, found.boxes, found.scores, found.labels, kept, nms_iou) if voting else found.boxes[kept]
-    cutoff = float(found.scores[kept[-1]]) if len(kept) == most else cutoff
-    return Selected(boxes, found.scores[kept], found.labels[kept], cutoff)
+    keep = np.asarray(keep, int)[:max_detections]
+    boxes = box_voting(np, boxes, scores, labels, keep, iou_threshold) if voting else boxes[keep]
+    cutoff = float(scores[keep[-1]]) if len(keep) == max_detections else cutoff
+    return NmsResult(boxes, scores[keep], labels[keep], cutoff)

@@ -5,21 +5,20 @@ A window is the xyxy part of the photo that one view shows.
 """
 
 from types import ModuleType
-from typing import Any
 
-Array = Any  # of `xp`
+from tfdefect.ops.arrays import Array, box_area, pairwise_intersection
 
 OVERLAP = 0.2  # of a tile's side
-MOST_SHRINK = 1.5  # a photo is tiled when it would shrink more than this, relative to the training photos
+MAX_DOWNSCALE = 1.5  # a photo is tiled when it would shrink more than this, relative to the training photos
 MERGED = 1000  # best detections over all views that are merged; the work grows with its square
 MERGE_IOU = 0.5  # two views box one object less alike than two anchors do, so NMS across views is stricter
 
-_EDGE_OF_WINDOW, _EDGE_OF_BOX = 0.01, 0.05  # a side this near the window's edge counts as cut
-_LEAST_SHARED = 0.25  # of the smaller of two pieces, where both views see
-_WEAKEST_PARTNER = 0.1  # as a share of the cut box's score
-_SURE_AGREEMENT = 0.6  # IoU where both views see
-_RIVAL = 0.4  # a score or merit of this share of another is comparable to it
-_LONGEST_CHAIN = 12  # seams that one object may cross
+_WINDOW_MARGIN, _BOX_MARGIN = 0.01, 0.05  # a side this near the window's edge counts as cut
+_MIN_INTERSECTION = 0.25  # of the smaller of two pieces, where both views see
+_MIN_SCORE_RATIO = 0.1  # a match's score, as a share of the cut box's
+_HIGH_IOU = 0.6  # IoU where both views see
+_COMPARABLE_RATIO = 0.4  # a score or match quality of this share of another is comparable to it
+_MAX_SEAMS = 12  # seams that one object may cross
 
 
 def tile_size(input_size: tuple[int, int], scale: float) -> tuple[int, int]:
@@ -36,11 +35,10 @@ def tile_windows(xp: ModuleType, height: Array, width: Array, tile: tuple[int, i
     """Integer windows [T,4] of one size that cover the photo. The last of each row and column shifts inward."""
 
     def spans(length: Array, side: int) -> tuple[Array, Array]:
-        step, slack = side - int(side * OVERLAP), xp.maximum(length - side, 0)
-        starts = xp.minimum(
-            _count(xp, xp.ones(xp.reshape((slack + step - 1) // step + 1, (1,)), xp.int32)) * step, slack
-        )
-        return starts, starts + (length - slack)
+        step, last_start = side - int(side * OVERLAP), xp.maximum(length - side, 0)
+        num_tiles = (last_start + step - 1) // step + 1
+        starts = xp.minimum(_ranks(xp, xp.ones(xp.reshape(num_tiles, (1,)), xp.int32)) * step, last_start)
+        return starts, starts + (length - last_start)
 
     (tops, bottoms), (lefts, rights) = spans(height, tile[0]), spans(width, tile[1])
     corners = [*xp.meshgrid(lefts, tops), *xp.meshgrid(rights, bottoms)]
@@ -50,62 +48,58 @@ def tile_windows(xp: ModuleType, height: Array, width: Array, tile: tuple[int, i
 def complete_cut_boxes(xp: ModuleType, boxes: Array, scores: Array, labels: Array, windows: Array) -> Array:
     """Grow each of N > 0 boxes [N,4] that ends at the edge of its window [N,4] over the rest of its object.
 
-    A cut side's partners are boxes of its class from views that see beyond it: the one that agrees best with it where
-    both views see, and the largest that agrees nearly as well. All pieces of an object so become nearly the same box,
-    of which NMS keeps the best. Neighbours do not agree where both views see, so they stay apart. No threshold has a
-    say in either. All boxes are in photo pixels.
+    A cut side is matched to boxes of its class from views that see beyond it: the best by score times IoU, measured
+    where both views see, and the largest that is nearly as good. All pieces of an object so become nearly the same box,
+    of which NMS keeps the best. Neighbours have a low IoU where both views see, so they stay apart. Neither depends on
+    the score threshold. All boxes are in photo pixels.
     """
-    # With left and top negated, outward is upward on all four sides: union is a maximum and intersection a minimum.
-    outward = xp.asarray([-1, -1, 1, 1], dtype=xp.float32)
-    boxes, windows = boxes * outward, windows * outward
+    # With left and top negated, outward is upward on all four sides, and the union of boxes is their maximum.
+    signs = xp.asarray([-1, -1, 1, 1], dtype=xp.float32)
+    sides, window_sides = boxes * signs, windows * signs
 
-    margins = _EDGE_OF_WINDOW * _spans(xp, windows) + _EDGE_OF_BOX * _spans(xp, boxes)
-    is_cut, everyone = boxes >= windows - margins, _count(xp, xp.ones_like(labels))
-    # Only the C cut boxes look for partners among all N. The first box is counted in, so that C is never 0.
-    seeking = xp.any(is_cut, axis=1) | xp.equal(everyone, 0)
-    piece, frame, margin, cut = boxes[seeking], windows[seeking], margins[seeking], is_cut[seeking]
-    score = scores[seeking][:, None]
+    margins = _WINDOW_MARGIN * _side_lengths(xp, window_sides) + _BOX_MARGIN * _side_lengths(xp, sides)
+    is_cut, indices = sides >= window_sides - margins, _ranks(xp, xp.ones_like(labels))
+    # Only the C cut boxes are matched against all N. The first box is counted in, so that C is never 0.
+    is_query = xp.any(is_cut, axis=1) | xp.equal(indices, 0)
+    query_boxes, query_scores, query_cut = boxes[is_query], scores[is_query][:, None], is_cut[is_query]
+    query_window_sides, query_inner_sides = window_sides[is_query], (sides - margins)[is_query]
 
-    shared = _area_shared(xp, piece, boxes)
-    own, others = xp.maximum(_area_shared(xp, piece, windows), 1e-6), xp.maximum(_area_shared(xp, frame, boxes), 1e-6)
-    possible = (
-        xp.equal(labels[seeking][:, None], labels[None, :])
-        & (scores[None, :] >= _WEAKEST_PARTNER * score)
-        & (shared >= _LEAST_SHARED * xp.minimum(own, others))
+    # [C,N]: each pair's intersection, and the area of either box that the other's view shows.
+    intersections = pairwise_intersection(xp, query_boxes, boxes)
+    query_areas = xp.maximum(pairwise_intersection(xp, query_boxes, windows), 1e-6)
+    match_areas = xp.maximum(pairwise_intersection(xp, windows[is_query], boxes), 1e-6)
+    is_candidate = (
+        xp.equal(labels[is_query][:, None], labels[None, :])
+        & (scores[None, :] >= _MIN_SCORE_RATIO * query_scores)
+        & (intersections >= _MIN_INTERSECTION * xp.minimum(query_areas, match_areas))
     )
-    agreement = xp.where(possible, shared / xp.maximum(own + others - shared, 1e-6), 0)
-    merit, areas = agreement * scores[None, :], xp.prod(_spans(xp, boxes)[:, :2], axis=1)
-    # Where four tiles meet, a slanting object leaves slivers in two corners, which agree best only with each other.
-    sure = agreement >= _SURE_AGREEMENT
-    in_corner = (cut[:, 0] | cut[:, 2]) & (cut[:, 1] | cut[:, 3])
-    sliver = in_corner & ~xp.any(sure & ~xp.any(is_cut, axis=1) & (scores[None, :] >= _RIVAL * score), axis=1)
-    holds_sliver = sliver[:, None] & (shared >= _SURE_AGREEMENT * own) & (scores[None, :] >= _RIVAL * score)
+    ious = xp.where(is_candidate, intersections / xp.maximum(query_areas + match_areas - intersections, 1e-6), 0)
+    match_quality, areas = ious * scores[None, :], box_area(boxes)
+    is_high_iou, is_comparable = ious >= _HIGH_IOU, scores[None, :] >= _COMPARABLE_RATIO * query_scores
+    # Where four tiles meet, a slanting object leaves slivers in two corners, which match best only with each other.
+    in_corner = (query_cut[:, 0] | query_cut[:, 2]) & (query_cut[:, 1] | query_cut[:, 3])
+    is_sliver = in_corner & ~xp.any(is_high_iou & ~xp.any(is_cut, axis=1) & is_comparable, axis=1)
+    covers_sliver = is_sliver[:, None] & (intersections >= _HIGH_IOU * query_areas) & is_comparable
 
-    chosen = []
+    query_matches = []
     for side in range(4):
-        sees_beyond = windows[None, :, side] > frame[:, side, None]
-        reaches = boxes[None, :, side] >= (piece - margin)[:, side, None]
-        offers = xp.where(cut[:, side, None] & sees_beyond & reaches, merit, 0)
-        rivals = (sure & (offers > _RIVAL * xp.max(offers, axis=1)[:, None])) | (holds_sliver & (offers > 0))
-        for choice in (offers, xp.where(rivals, areas[None, :], 0)):
-            chosen.append(xp.where(xp.max(choice, axis=1) > 0, xp.argmax(choice, axis=1), everyone[seeking]))
-    partners = xp.where(seeking, xp.take(xp.stack(chosen), _count(xp, seeking), axis=1), everyone)
-    for _ in range(_LONGEST_CHAIN):
-        boxes = xp.maximum(boxes, xp.max(xp.take(boxes, partners, axis=0), axis=0))
-    return boxes * outward + 0.0  # the sum turns -0 into 0
+        sees_beyond = window_sides[None, :, side] > query_window_sides[:, side, None]
+        touches_cut = sides[None, :, side] >= query_inner_sides[:, side, None]
+        quality = xp.where(query_cut[:, side, None] & sees_beyond & touches_cut, match_quality, 0)
+        is_near_best = is_high_iou & (quality > _COMPARABLE_RATIO * xp.max(quality, axis=1)[:, None])
+        for key in (quality, xp.where(is_near_best | (covers_sliver & (quality > 0)), areas[None, :], 0)):
+            query_matches.append(xp.where(xp.max(key, axis=1) > 0, xp.argmax(key, axis=1), indices[is_query]))
+    matches = xp.where(is_query, xp.take(xp.stack(query_matches), _ranks(xp, is_query), axis=1), indices)
+    for _ in range(_MAX_SEAMS):
+        sides = xp.maximum(sides, xp.max(xp.take(sides, matches, axis=0), axis=0))
+    return sides * signs + 0.0  # the sum turns -0 into 0
 
 
-def _spans(xp: ModuleType, outward_boxes: Array) -> Array:
-    """Width, height, width, height [N,4]."""
-    return outward_boxes + xp.concatenate([outward_boxes[:, 2:], outward_boxes[:, :2]], axis=1)
+def _side_lengths(xp: ModuleType, sides: Array) -> Array:
+    """Width, height, width, height [N,4] of boxes whose left and top are negated."""
+    return sides + xp.concatenate([sides[:, 2:], sides[:, :2]], axis=1)
 
 
-def _area_shared(xp: ModuleType, first: Array, second: Array) -> Array:
-    """[C,N] intersections of outward boxes [C,4] and [N,4]."""
-    left, top, right, bottom = (xp.minimum(first[:, side, None], second[None, :, side]) for side in range(4))
-    return xp.maximum(left + right, 0) * xp.maximum(top + bottom, 0)
-
-
-def _count(xp: ModuleType, flags: Array) -> Array:
+def _ranks(xp: ModuleType, flags: Array) -> Array:
     """How many flags are set before each set one. Unlike TensorFlow's `arange`, it takes a length known only later."""
     return xp.cumsum(xp.asarray(flags, dtype=xp.int32), dtype=xp.int32) - 1

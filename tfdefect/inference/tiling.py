@@ -1,4 +1,4 @@
-"""Looking at a large photo whole and tile by tile, with any detector."""
+"""Tiled inference: a large photo is run whole and tile by tile through any detector, and the results are merged."""
 
 from __future__ import annotations
 
@@ -12,20 +12,20 @@ import numpy as np
 
 from tfdefect.errors import UserError
 from tfdefect.inference import tile_geometry as geometry
-from tfdefect.inference.nms import best_of, cutoff_of, select
+from tfdefect.inference.nms import cutoff_of, select, top_k
 from tfdefect.metadata import Metadata
 from tfdefect.records import Detections
 
 # "auto", "off", or the scale of the tiles in input pixels per photo pixel
 Tiles = Literal["auto", "off"] | float
-# Gives each uint8 [H,W,3] picture's detections in order, and may read ahead to fill a batch.
-Detect = Callable[[Iterable[np.ndarray]], Iterable[Detections]]
+# Gives each uint8 [H,W,3] image's detections in order, and may read ahead to fill a batch.
+DetectFn = Callable[[Iterable[np.ndarray]], Iterable[Detections]]
 
 
 @dataclass(frozen=True)
 class Tiler:
     tile: tuple[int, int] | None  # height and width in photo pixels; None never tiles
-    most_shrink: float = geometry.MOST_SHRINK
+    most_shrink: float = geometry.MAX_DOWNSCALE
     merge_iou: float = geometry.MERGE_IOU
     max_detections: int = 300
 
@@ -35,7 +35,7 @@ class Tiler:
         tile = geometry.tile_size(model.size, model.scale if isinstance(tiles, str) else tiles)
         return cls(
             None if tiles == "off" else tile,
-            geometry.MOST_SHRINK if tiles == "auto" else 1.0,
+            geometry.MAX_DOWNSCALE if tiles == "auto" else 1.0,
             min(geometry.MERGE_IOU, model.nms_iou),
             model.max_detections,
         )
@@ -52,33 +52,33 @@ class Tiler:
             return whole
         return np.concatenate([whole, geometry.tile_windows(np, height, width, self.tile)])
 
-    def detect(self, detect: Detect, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
-        """Each photo's detections. All views go to `detect` as one stream, so its batches stay full across photos."""
-        waiting: deque[np.ndarray] = deque()
+    def detect(self, detect_fn: DetectFn, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
+        """Each photo's detections. All views go to `detect_fn` as one stream, so batches stay full across photos."""
+        pending: deque[np.ndarray] = deque()
 
         def views() -> Iterator[np.ndarray]:
             for pixels in photos:
-                waiting.append(windows := self.windows(*pixels.shape[:2]))
+                pending.append(windows := self.windows(*pixels.shape[:2]))
                 yield from (pixels[top:bottom, left:right] for left, top, right, bottom in windows)
 
-        results = iter(detect(views()))
+        results = iter(detect_fn(views()))
         for whole in results:
-            windows = waiting.popleft()
+            windows = pending.popleft()
             yield whole if len(windows) == 1 else self._merge([whole, *islice(results, len(windows) - 1)], windows)
 
     def _merge(self, views: Sequence[Detections], windows: np.ndarray) -> Detections:
-        seen_in = np.repeat(windows, [len(view) for view in views], axis=0).astype(np.float32)
-        if not len(seen_in):
+        source_windows = np.repeat(windows, [len(view) for view in views], axis=0).astype(np.float32)
+        if not len(source_windows):
             return views[0]
         pooled = Detections(
-            np.concatenate([view.boxes for view in views]) + np.tile(seen_in[:, :2], 2),
+            np.concatenate([view.boxes for view in views]) + np.tile(source_windows[:, :2], 2),
             np.concatenate([view.scores for view in views]),
             np.concatenate([view.labels for view in views]),
         )
-        best, cutoff = best_of(pooled.scores, self.merged)
-        found = pooled[best]
-        boxes = geometry.complete_cut_boxes(np, found.boxes, found.scores, found.labels, seen_in[best])
-        by_class = found.scores[:, None] * (found.labels[:, None] == np.arange(found.labels.max() + 1))
+        best, cutoff = top_k(pooled.scores, self.merged)
+        scores, labels = pooled.scores[best], pooled.labels[best]
+        boxes = geometry.complete_cut_boxes(np, pooled.boxes[best], scores, labels, source_windows[best])
+        by_class = scores[:, None] * (labels[:, None] == np.arange(labels.max() + 1))
         merged = select(boxes, by_class, windows[0, 2:].astype(np.float32), 0.0, self.merge_iou, self.max_detections)
         return replace(merged, cutoff=max(cutoff, *map(cutoff_of, (merged, *views))))
 

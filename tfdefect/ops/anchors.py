@@ -8,8 +8,8 @@ import numpy as np
 ROWS, COLUMNS = 1, 2  # axes of a [B,H,W,C] batch
 CSTD_STRIDES = (8, 16, 32)
 CSTD_PAPER_SHAPES = ((10, 13), (16, 32), (17, 42), (38, 62), (61, 33), (57, 101), (116, 101), (122, 137), (178, 185))
-SSD_MAPS = (38, 19, 10, 5, 3, 1)
-SSD_RATIOS = ((2,), (2, 3), (2, 3), (2, 3), (2,), (2,))
+SSD_GRID_SIZES = (38, 19, 10, 5, 3, 1)
+SSD_ASPECT_RATIOS = ((2,), (2, 3), (2, 3), (2, 3), (2,), (2,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Level:
 
 
 def anchor_boxes(levels: Sequence[Level]) -> np.ndarray:
-    """All anchors as [A,4] xyxy."""
+    """The anchors of all `levels`, as float32 [A,4] xyxy in input pixels."""
     boxes = []
     for level in levels:
         cells = np.stack(np.meshgrid(np.arange(level.columns), np.arange(level.rows)), axis=-1)
@@ -37,16 +37,24 @@ def anchor_boxes(levels: Sequence[Level]) -> np.ndarray:
 
 def flipped_anchors(levels: Sequence[Level], axes: Sequence[int]) -> np.ndarray:
     """[A] indices of the anchor that each becomes when the image is flipped along `axes`: `ROWS`, `COLUMNS` or both."""
-    twins, start = [], 0
+    indices, start = [], 0
     for level in levels:
         grid = np.arange(start, start + len(level), dtype=np.int32).reshape(1, level.rows, level.columns, -1)
-        twins.append(np.flip(grid, tuple(axes)).ravel())
+        indices.append(np.flip(grid, tuple(axes)).ravel())
         start += len(level)
-    return np.concatenate(twins)
+    return np.concatenate(indices)
 
 
 def cstd_levels(size: tuple[int, int], shapes: Sequence[tuple[float, float]]) -> list[Level]:
-    """Strides 8, 16 and 32 of a (height, width) input, with a third of the (width, height) `shapes` each."""
+    """CSTD's anchor grids.
+
+    Args:
+        size: The input's (height, width) in pixels.
+        shapes: Anchor (width, height) pairs in pixels, smallest first. Each level takes a third.
+
+    Returns:
+        The levels at strides 8, 16 and 32.
+    """
     by_level = np.array(shapes, np.float32).reshape(len(CSTD_STRIDES), -1, 2)
     return [
         Level(size[0] // stride, size[1] // stride, stride, level_shapes)
@@ -55,9 +63,16 @@ def cstd_levels(size: tuple[int, int], shapes: Sequence[tuple[float, float]]) ->
 
 
 def ssd_levels(sizes: Sequence[float]) -> list[Level]:
-    """SSD300's six maps; map k has squares of `sizes[k]` and of its geometric mean with the next, and oblongs."""
+    """SSD300's anchor grids.
+
+    Args:
+        sizes: Seven sides in pixels. Level k has `sizes[k]` at each aspect ratio, and its geometric mean with the next.
+
+    Returns:
+        The six levels, finest first.
+    """
     levels = []
-    for cells, ratios, side, next_side in zip(SSD_MAPS, SSD_RATIOS, sizes, sizes[1:], strict=False):
+    for cells, ratios, side, next_side in zip(SSD_GRID_SIZES, SSD_ASPECT_RATIOS, sizes, sizes[1:], strict=False):
         shapes = [(side, side), ((side * next_side) ** 0.5,) * 2]
         for root in np.sqrt(ratios):
             shapes += [(side * root, side / root), (side / root, side * root)]
@@ -66,10 +81,13 @@ def ssd_levels(sizes: Sequence[float]) -> list[Level]:
 
 
 def fit_shapes(box_sizes: np.ndarray) -> tuple[tuple[float, float], ...]:
-    """Nine (width, height) anchor shapes, smallest first, by k-means on [N,2] box sizes in input pixels.
+    """Anchor shapes by k-means on log sizes, so that large boxes do not take most of the clusters.
 
-    Clustering logarithms makes the error relative, so that large boxes do not take most of the clusters.
-    Too few distinct boxes to cluster give the paper's shapes.
+    Args:
+        box_sizes: [N,2] widths and heights in input pixels.
+
+    Returns:
+        Nine (width, height) pairs, smallest first; the paper's if there are too few distinct boxes to cluster.
     """
     from sklearn.cluster import KMeans  # slow to import
 

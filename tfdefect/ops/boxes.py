@@ -30,8 +30,16 @@ def intersection(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
 
 
 def iou(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    shared = intersection(first, second)
-    return shared / (area(first) + area(second) - shared + EPSILON)
+    """Intersection over union.
+
+    Args:
+        first, second: [...,4] xyxy boxes whose leading axes broadcast.
+
+    Returns:
+        [...] values from 0 to 1; 0 for an empty box.
+    """
+    overlap = intersection(first, second)
+    return overlap / (area(first) + area(second) - overlap + EPSILON)
 
 
 def contains(boxes: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
@@ -42,16 +50,16 @@ def contains(boxes: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
 
 
 def complete_iou(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    """IoU less the penalties for centre distance and aspect ratio (Zheng et al. 2020); α carries no gradient."""
+    """`iou` less the penalties for centre distance and aspect ratio (Zheng et al. 2020); α carries no gradient."""
     overlap = iou(first, second)
-    hull = tf.maximum(first[..., 2:], second[..., 2:]) - tf.minimum(first[..., :2], second[..., :2])
+    enclosing_size = tf.maximum(first[..., 2:], second[..., 2:]) - tf.minimum(first[..., :2], second[..., :2])
     distance = tf.reduce_sum(tf.square(centres(first) - centres(second)), axis=-1)
-    diagonal = tf.reduce_sum(tf.square(hull), axis=-1) + EPSILON
-    aspect = 4 / math.pi**2 * tf.square(_slope(first) - _slope(second))
+    diagonal = tf.reduce_sum(tf.square(enclosing_size), axis=-1) + EPSILON
+    aspect = 4 / math.pi**2 * tf.square(_aspect_angle(first) - _aspect_angle(second))
     alpha = tf.stop_gradient(aspect / (1 - overlap + aspect + EPSILON))
     return overlap - distance / diagonal - alpha * aspect
 
 
-def _slope(boxes: tf.Tensor) -> tf.Tensor:
+def _aspect_angle(boxes: tf.Tensor) -> tf.Tensor:
     width, height = tf.unstack(tf.maximum(sizes(boxes), 1e-4), 2, axis=-1)
     return tf.atan(width / height)

@@ -4,25 +4,42 @@ import tensorflow as tf
 
 from tfdefect.config import CANDIDATES
 from tfdefect.ops.boxes import sizes
-from tfdefect.ops.voting import vote
+from tfdefect.ops.voting import box_voting
 
 
 def select(
     boxes: tf.Tensor,
     scores: tf.Tensor,
-    extent: tf.Tensor,
-    score_floor: float,
-    nms_iou: float,
-    most: int,
+    clip_size: tf.Tensor,
+    score_threshold: float,
+    iou_threshold: float,
+    max_detections: int,
     voting: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Boxes [N,4], scores and labels kept of [A,4] boxes with [A,K] scores, clipped to `extent` (width, height)."""
-    flat, classes = tf.reshape(scores, [-1]), tf.shape(scores)[1]
-    scores, pairs = tf.math.top_k(flat, tf.minimum(CANDIDATES, tf.size(flat)))
-    boxes, labels = tf.clip_by_value(tf.gather(boxes, pairs // classes), 0, tf.tile(extent, [2])), pairs % classes
-    usable = tf.where(tf.reduce_all(sizes(boxes) > 0, axis=1) & (scores > score_floor))[:, 0]
-    boxes, scores, labels = (tf.gather(values, usable) for values in (boxes, scores, labels))
-    apart = boxes + tf.cast(labels, tf.float32)[:, None] * tf.reduce_max(extent)  # no two classes overlap
-    kept = tf.image.non_max_suppression(apart, scores, most, nms_iou)
-    boxes = vote(tf.experimental.numpy, boxes, scores, labels, kept, nms_iou) if voting else tf.gather(boxes, kept)
-    return boxes, tf.gather(scores, kept), tf.gather(labels, kept)
+    """Per-class NMS of one image.
+
+    Args:
+        boxes: [A,4] xyxy in pixels.
+        scores: [A,K], one for each class.
+        clip_size: The [2] width and height to which boxes are clipped.
+        score_threshold: Only higher scores are kept.
+        iou_threshold: A box that overlaps a better one of its class by more is dropped.
+        max_detections: The largest N.
+        voting: Whether each kept box moves to the weighted mean of those that it suppresses.
+
+    Returns:
+        Boxes [N,4], scores [N] and labels [N], best first.
+    """
+    flat, num_classes = tf.reshape(scores, [-1]), tf.shape(scores)[1]
+    scores, indices = tf.math.top_k(flat, tf.minimum(CANDIDATES, tf.size(flat)))
+    anchors, labels = indices // num_classes, indices % num_classes
+    boxes = tf.clip_by_value(tf.gather(boxes, anchors), 0, tf.tile(clip_size, [2]))
+    valid = tf.where(tf.reduce_all(sizes(boxes) > 0, axis=1) & (scores > score_threshold))[:, 0]
+    boxes, scores, labels = (tf.gather(values, valid) for values in (boxes, scores, labels))
+    offset_boxes = boxes + tf.cast(labels, tf.float32)[:, None] * tf.reduce_max(clip_size)  # no two classes overlap
+    keep = tf.image.non_max_suppression(offset_boxes, scores, max_detections, iou_threshold)
+    if voting:
+        boxes = box_voting(tf.experimental.numpy, boxes, scores, labels, keep, iou_threshold)
+    else:
+        boxes = tf.gather(boxes, keep)
+    return boxes, tf.gather(scores, keep), tf.gather(labels, keep)

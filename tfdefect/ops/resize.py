@@ -1,4 +1,4 @@
-"""Fitting photos into the network's input inside a graph, as `letterbox` does on the host."""
+"""Letterboxing photos to the network's input inside a graph, as `ops.letterbox` does on the host."""
 
 import tensorflow as tf
 
@@ -14,11 +14,11 @@ def resize(images: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
 
 def letterbox(images: tf.Tensor, size: tuple[int, int], stretch: bool) -> tuple[tf.Tensor, tf.Tensor]:
     """uint8 [N,H,W,3] → uint8 [N,*size,3], and the [2] width and height that the photos take up in it."""
-    photo = tf.cast(tf.shape(images)[1:3], tf.float64)
+    photo_size = tf.cast(tf.shape(images)[1:3], tf.float64)
     target = tf.constant(size, tf.float64)
-    shrunk = tf.cast(tf.maximum(photo * tf.reduce_min(target / photo) + 0.5, 1), tf.int32)
-    fitted = tf.constant(size) if stretch else shrunk
-    below, right = tf.unstack(size - fitted)
-    resized = tf.cast(resize(images, fitted), tf.int32)
+    scaled = tf.cast(tf.maximum(photo_size * tf.reduce_min(target / photo_size) + 0.5, 1), tf.int32)
+    new_size = tf.constant(size) if stretch else scaled
+    below, right = tf.unstack(size - new_size)
+    resized = tf.cast(resize(images, new_size), tf.int32)
     padded = tf.pad(resized, [[0, 0], [0, below], [0, right], [0, 0]], constant_values=PAD_GREY)
-    return tf.ensure_shape(tf.cast(padded, tf.uint8), [None, *size, 3]), tf.cast(tf.reverse(fitted, [0]), tf.float32)
+    return tf.ensure_shape(tf.cast(padded, tf.uint8), [None, *size, 3]), tf.cast(tf.reverse(new_size, [0]), tf.float32)
