@@ -80,6 +80,6 @@ def load_checkpoint(
 
 
 def _load_layer(layer: keras.Layer, tensors: Mapping[str, np.ndarray]) -> None:
-    parameters = next(parameters for kind, parameters in _PARAMETERS.items() if isinstance(layer, kind))
+    parameters = next(parameters for cls, parameters in _PARAMETERS.items() if isinstance(layer, cls))
     for weight, (name, axes) in zip(layer.weights, parameters.items(), strict=False):  # a bias may be absent
         weight.assign(tensors[f"{layer.name}_{name}"].transpose(axes))

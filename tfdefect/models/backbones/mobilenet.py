@@ -1,22 +1,11 @@
 """MobileNetV4-conv-small (Qin et al., 2024), without its last, 960-wide convolution."""
 
-from typing import NamedTuple
-
 import keras
 
 from tfdefect.models.backbones.blocks import conv_norm
 
-
-class _Bottleneck(NamedTuple):
-    """A universal inverted bottleneck. A kernel of 0 leaves that depthwise convolution out."""
-
-    start_kernel: int
-    middle_kernel: int
-    expansion: int
-
-
 _CONV_STAGES = ((32, 32), (96, 64))  # filters of the strided 3×3 and of the 1×1 after it
-_BOTTLENECK_STAGES = (
+_BOTTLENECK_STAGES = (  # filters, and each block's start kernel, middle kernel and expansion
     (96, ((5, 5, 3), (0, 3, 2), (0, 3, 2), (0, 3, 2), (0, 3, 2), (3, 0, 4))),
     (128, ((3, 3, 6), (5, 5, 4), (0, 5, 4), (0, 5, 3), (0, 3, 4), (0, 3, 4))),
 )
@@ -33,22 +22,25 @@ def mobilenetv4(images: keras.KerasTensor) -> list[keras.KerasTensor]:
     for stage, (filters, blocks) in enumerate(_BOTTLENECK_STAGES, start=len(_CONV_STAGES)):
         for index, block in enumerate(blocks):
             name = f"mobilenetv4_blocks_{stage}_{index}"
-            features = _bottleneck(features, name, _Bottleneck(*block), filters, stride=1 if index else 2)
+            features = _bottleneck(features, name, block, filters, stride=1 if index else 2)
         maps.append(features)
     return maps
 
 
 def _bottleneck(
-    inputs: keras.KerasTensor, name: str, block: _Bottleneck, filters: int, stride: int
+    inputs: keras.KerasTensor, name: str, block: tuple[int, int, int], filters: int, stride: int
 ) -> keras.KerasTensor:
+    """A universal inverted bottleneck. A kernel of 0 leaves that depthwise convolution out."""
+
     def names(part: str) -> tuple[str, str]:
         return f"{name}_{part}_conv", f"{name}_{part}_bn"
 
+    start_kernel, middle_kernel, expansion = block
     features = inputs
-    if block.start_kernel:
-        features = conv_norm(features, *names("dw_start"), None, block.start_kernel, activation=None)
-    features = conv_norm(features, *names("pw_exp"), inputs.shape[-1] * block.expansion)
-    if block.middle_kernel:
-        features = conv_norm(features, *names("dw_mid"), None, block.middle_kernel, stride)
+    if start_kernel:
+        features = conv_norm(features, *names("dw_start"), None, start_kernel, activation=None)
+    features = conv_norm(features, *names("pw_exp"), inputs.shape[-1] * expansion)
+    if middle_kernel:
+        features = conv_norm(features, *names("dw_mid"), None, middle_kernel, stride)
     features = conv_norm(features, *names("pw_proj"), filters, activation=None)
     return keras.layers.Add(name=f"{name}_add")([inputs, features]) if stride == 1 else features

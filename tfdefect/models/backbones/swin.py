@@ -5,11 +5,11 @@ import numpy as np
 
 from tfdefect.layers.swin import LayerNorm, PatchMerge, WindowAttention, erf_gelu
 
-_WIDTH = 96
-_HEAD_WIDTH = 32
+_EMBED_DIM = 96
+_HEAD_DIM = 32
 _DEPTHS = (2, 2, 6, 2)
-_WINDOW = 7
-_DROP_PATH = 0.2  # of the last block; it rises linearly from 0
+_WINDOW_SIZE = 7
+_DROP_PATH_RATE = 0.2  # of the last block; it rises linearly from 0
 
 # The ImageNet classifier normalises only its last stage, so these two start as plain normalisations.
 NEW_LAYERS = ("swin_t_stage2_norm", "swin_t_stage3_norm")
@@ -17,9 +17,9 @@ NEW_LAYERS = ("swin_t_stage2_norm", "swin_t_stage3_norm")
 
 def swin_t(images: keras.KerasTensor) -> list[keras.KerasTensor]:
     """Stages 2 to 4, each through a LayerNorm: 192, 384 and 768 channels at strides 8, 16 and 32."""
-    features = keras.layers.Conv2D(_WIDTH, 4, strides=4, name="swin_t_patch_embed_proj")(images)
+    features = keras.layers.Conv2D(_EMBED_DIM, 4, strides=4, name="swin_t_patch_embed_proj")(images)
     features = LayerNorm(name="swin_t_patch_embed_norm")(features)
-    drop_rates = iter(np.linspace(0, _DROP_PATH, sum(_DEPTHS)).tolist())
+    drop_rates = iter(np.linspace(0, _DROP_PATH_RATE, sum(_DEPTHS)).tolist())
     maps = []
     for stage, depth in enumerate(_DEPTHS):
         name = f"swin_t_layers_{stage}"
@@ -35,7 +35,7 @@ def swin_t(images: keras.KerasTensor) -> list[keras.KerasTensor]:
 
 def _block(features: keras.KerasTensor, name: str, shifted: bool, drop_rate: float) -> keras.KerasTensor:
     width = features.shape[-1]
-    attention = WindowAttention(width // _HEAD_WIDTH, _WINDOW, shifted, name=f"{name}_attn")
+    attention = WindowAttention(width // _HEAD_DIM, _WINDOW_SIZE, shifted, name=f"{name}_attn")
     features = _add_branch(features, attention(LayerNorm(name=f"{name}_norm1")(features)), f"{name}_attn", drop_rate)
     branch = keras.layers.Dense(4 * width, erf_gelu, name=f"{name}_mlp_fc1")(LayerNorm(name=f"{name}_norm2")(features))
     branch = keras.layers.Dense(width, name=f"{name}_mlp_fc2")(branch)

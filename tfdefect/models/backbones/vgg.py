@@ -53,5 +53,5 @@ def _conv(
 ) -> keras.KerasTensor:
     # With no normalisation, the default initialiser would let the signal fade through thirteen layers.
     options = {"padding": "same", "activation": "relu", "kernel_initializer": "he_uniform"}
-    kind = DilatedConv if dilation > 1 else keras.layers.Conv2D
-    return kind(filters, kernel, dilation_rate=dilation, name=name, **options)(features)
+    layer_class = DilatedConv if dilation > 1 else keras.layers.Conv2D
+    return layer_class(filters, kernel, dilation_rate=dilation, name=name, **options)(features)
