@@ -45,6 +45,7 @@ def our_work(config: Config, dataset: Dataset, job: Job) -> tuple[Callable[[], A
     from tfdefect.detectors import build_detector
     from tfdefect.models.folding import fold_batch_norms
     from tfdefect.models.keras_utils import precision_scope
+    from tfdefect.ops.xla import compile_function
     from tfdefect.pipeline.loader import training_batches
     from tfdefect.pipeline.views import Views
     from tfdefect.studies.cost import count_parameters
@@ -66,7 +67,7 @@ def our_work(config: Config, dataset: Dataset, job: Job) -> tuple[Callable[[], A
         network = build_detector(config, len(dataset.classes)).network
         folded = fold_batch_norms(network)
     images = tf.cast(batch.images, tf.float32)
-    forward = tf.function(lambda images: folded(images), jit_compile=devices.xla, autograph=False)
+    forward = compile_function(folded, devices.xla)
     return lambda: forward(images), count_parameters(network)
 
 

@@ -12,8 +12,9 @@ from tfdefect import nvidia
 from tfdefect.detectors import build_detector
 from tfdefect.exporting.warmup import WARMUP_FILE, prediction_log
 from tfdefect.inference.dense import DenseModel
+from tfdefect.pipeline.views import Views
 from tfdefect.training.distributed.devices import choose_devices
-from tfdefect.training.resolve import describe_model, resolve_config
+from tfdefect.training.resolve import resolve_config
 from tfdefect.training.validation import Validator
 
 needs_cuda_build = pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this TensorFlow has no GPU kernels")
@@ -120,5 +121,5 @@ def test_validation_takes_no_more_images_than_a_device_trains_on(tmp_path, card,
         return {"boxes": zeros, "classes": zeros, "confidence": zeros[..., :1]}
 
     detector.forward = forward
-    Validator(detector, dataset.splits["val"], config, describe_model(config, dataset), photos_per_pass)(epoch=0)
+    Validator(detector, photos_per_pass, xla=False).validate(Views(dataset.splits["val"], config), epoch=0)
     assert largest.numpy() == images

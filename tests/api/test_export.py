@@ -2,6 +2,7 @@ import dataclasses
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -102,8 +103,10 @@ def test_another_programs_model_is_refused(tmp_path, squares_run):
 
 @needs_litert
 def test_a_wrong_conversion_is_not_kept(tmp_path, squares_run, squares_data, monkeypatch):
-    other, write = ExportSource(write_squares_run(tmp_path / "other", squares_data, gain=7.9)), writing._WRITERS[LITERT]
-    monkeypatch.setitem(writing._WRITERS, LITERT, lambda _, *arguments: write(other, *arguments))
+    other, write = ExportSource(write_squares_run(tmp_path / "other", squares_data, gain=7.9)), LITERT.write
+    monkeypatch.setitem(
+        CONVERTED, LITERT.name, replace(LITERT, write=lambda _, *arguments: write(other.graph, *arguments))
+    )
     with pytest.raises(UserError, match="disagrees with its source"):
         tfdefect.export(squares_run, "litert", tmp_path / "out" / "model.tflite")
     assert not list((tmp_path / "out").iterdir())

@@ -2,6 +2,7 @@ import gc
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,6 @@ from tests.support.squares import assert_finds_the_squares, square_photo, write_
 from tfdefect.api import fastest
 from tfdefect.api.predict import load
 from tfdefect.datasets.demo import draw_scene
-from tfdefect.exporting import writing
 from tfdefect.inference.runtimes import CONVERTED
 from tfdefect.inference.runtimes.litert import LITERT
 from tfdefect.inference.runtimes.onnx import ONNX
@@ -35,14 +35,16 @@ def only_openvino(monkeypatch):
 def test_the_fastest_runtime_that_agrees_is_chosen_once(
     tmp_path, squares_run, squares_data, cache, monkeypatch, caplog
 ):
-    other, write = fastest.Source(write_squares_run(tmp_path, squares_data, gain=7)), writing._WRITERS[OPENVINO]
-    monkeypatch.setitem(writing._WRITERS, OPENVINO, lambda _, *arguments: write(other, *arguments))
-    monkeypatch.setitem(writing._WRITERS, ONNX, lambda *_: 1 / 0)
+    other, write = fastest.ExportSource(write_squares_run(tmp_path, squares_data, gain=7)), OPENVINO.write
+    monkeypatch.setitem(
+        CONVERTED, OPENVINO.name, replace(OPENVINO, write=lambda _, *arguments: write(other.graph, *arguments))
+    )
+    monkeypatch.setitem(CONVERTED, ONNX.name, replace(ONNX, write=lambda *_: 1 / 0))
     first = load(squares_run, fastest=True)
     assert "Not using OpenVINO. The export disagrees" in caplog.text
     assert "ONNX" not in caplog.text  # it is slower than the one that worked, so nobody waits for it
     assert [file.name for file in cache.rglob("model.*")] == ["model.tflite"]
-    monkeypatch.delattr(fastest, "Source")  # so a second load cannot open the SavedModel
+    monkeypatch.delattr(fastest, "ExportSource")  # so a second load cannot open the SavedModel
     for predictor in (first, load(squares_run, fastest=True)):
         assert predictor.runtime.name == LITERT.title
         assert_finds_the_squares(predictor)
@@ -84,7 +86,7 @@ def test_a_damaged_cache_is_rebuilt(squares_run, cache, only_openvino):
 
 
 def test_a_failed_conversion_is_not_tried_again(squares_run, only_openvino, monkeypatch, caplog):
-    monkeypatch.setitem(writing._WRITERS, OPENVINO, lambda *_: 1 / 0)
+    monkeypatch.setitem(CONVERTED, OPENVINO.name, replace(OPENVINO, write=lambda *_: 1 / 0))
     assert [load(squares_run, fastest=True).runtime.name for _ in range(2)] == ["TensorFlow"] * 2
     assert caplog.text.count("Not using OpenVINO") == 1
 

@@ -144,7 +144,7 @@ def test_a_defect_beyond_the_candidates_does_not_pass():
 def test_a_defect_beyond_the_merged_detections_does_not_pass(monkeypatch):
     photo = paint((192, 128), (0, 78, 52, 94, 62, 0.9), (1, 10, 10, 15, 15, 0.4))  # four tiles see the insulator
     assert [result.status for result in predictor(max_detections=3).predict(photo)] == ["findings"]
-    monkeypatch.setattr("tfdefect.inference.tile_geometry.MERGED", 3)
+    monkeypatch.setattr("tfdefect.inference.tile_geometry.MERGE_TOP_K", 3)
     assert [result.status for result in predictor(max_detections=3).predict(photo)] == ["not examined"]
 
 

@@ -32,7 +32,7 @@ def visible(boxes, window, score=0.9, least=0):
 def test_tiles_cover_the_photo_overlap_and_stay_inside(seed):
     random = np.random.default_rng(seed)
     (height, width), tile = random.integers(1, 400, 2), tuple(random.integers(20, 120, 2))
-    whole, *tiles = Tiler(tile, most_shrink=0).windows(height, width)
+    whole, *tiles = Tiler(tile, max_downscale=0).windows(height, width)
     covered = np.zeros((height, width), bool)
     for left, top, right, bottom in tiles:
         assert (

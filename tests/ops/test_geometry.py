@@ -6,7 +6,7 @@ import tensorflow as tf
 from pycocotools import mask
 
 from tests.support.batches import random_boxes
-from tfdefect.inference.nms import select
+from tfdefect.inference.nms import multiclass_nms
 from tfdefect.ops import anchors, boxes, coder, letterbox, nms, resize
 
 
@@ -57,8 +57,8 @@ def test_anchors_run_by_row_then_column_then_shape():
 def test_kmeans_recovers_planted_shapes():
     planted = np.array([(5 * 1.6**k, 7 * 1.6**k) for k in range(9)])
     noisy = np.repeat(planted, 30, axis=0) * np.random.default_rng(0).uniform(0.98, 1.02, (270, 2))
-    np.testing.assert_allclose(anchors.fit_shapes(noisy), planted, rtol=0.02)
-    assert anchors.fit_shapes(np.ones((50, 2))) == anchors.CSTD_PAPER_SHAPES
+    np.testing.assert_allclose(anchors.kmeans_anchor_shapes(noisy), planted, rtol=0.02)
+    assert anchors.kmeans_anchor_shapes(np.ones((50, 2))) == anchors.CSTD_PAPER_SHAPES
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_letterbox_is_the_same_on_the_host_and_in_a_graph(seed):
 def test_nms_keeps_a_defect_inside_its_insulator_and_drops_the_duplicate():
     found = np.float32([[0, 0, 10, 10], [0, 0, 10, 11], [20, 0, 40, 10], [35, 0, 40, 10]])
     scores = np.float32([[0.9, 0.5], [0.8, 0], [0.7, 0], [0.95, 0]])
-    kept = select(found, scores, np.float32([30, 30]), 0.1, 0.5, 10)
+    kept = multiclass_nms(found, scores, np.float32([30, 30]), 0.1, 0.5, 10)
     assert kept.boxes.tolist() == [[0, 0, 10, 10], [20, 0, 30, 10], [0, 0, 10, 10]]
     assert kept.labels.tolist() == [0, 0, 1]
 
@@ -90,7 +90,7 @@ def test_nms_keeps_a_defect_inside_its_insulator_and_drops_the_duplicate():
 def test_a_box_moves_toward_those_of_its_class_that_it_suppresses():
     found = np.float32([[0, 0, 10, 10], [0, 0, 10, 8], [0, 0, 9, 10], [0, 0, 10, 4]])
     scores = np.float32([[0.6, 0], [0.5, 0], [0, 0.4], [0.3, 0]])
-    kept = select(found, scores, np.float32([30, 30]), 0.1, 0.5, 10, voting=True)
+    kept = multiclass_nms(found, scores, np.float32([30, 30]), 0.1, 0.5, 10, voting=True)
     # Weights: 0.6 × (1 − 0.5) for itself, and 0.5 × (0.8 − 0.5) for the second.
     np.testing.assert_allclose(kept.boxes, [[0, 0, 10, 28 / 3], found[2], found[3]], atol=1e-5)
     np.testing.assert_allclose(kept.scores, [0.6, 0.4, 0.3])
@@ -99,7 +99,7 @@ def test_a_box_moves_toward_those_of_its_class_that_it_suppresses():
 def test_voting_leaves_boxes_alone_where_nms_drops_none():
     found = random_boxes(np.random.default_rng(1), (300,))
     arguments = found, np.linspace(0.9, 0.2, 300, dtype=np.float32)[:, None], np.float32([999, 999]), 0.1, 1.0, 300
-    np.testing.assert_array_equal(select(*arguments, voting=True).boxes, found)
+    np.testing.assert_array_equal(multiclass_nms(*arguments, voting=True).boxes, found)
 
 
 @pytest.mark.parametrize("voting", [False, True])
@@ -115,6 +115,8 @@ def test_nms_is_the_same_on_the_host_and_in_a_graph(floor, voting):
         200,
         voting,
     )
-    expected = select(*arguments)
-    for values, wanted in zip(nms.select(*arguments), (expected.boxes, expected.scores, expected.labels), strict=True):
+    expected = multiclass_nms(*arguments)
+    for values, wanted in zip(
+        nms.multiclass_nms(*arguments), (expected.boxes, expected.scores, expected.labels), strict=True
+    ):
         np.testing.assert_allclose(values, wanted, atol=1e-4 * voting, rtol=0)

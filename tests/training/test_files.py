@@ -101,3 +101,12 @@ def test_a_folder_is_replaced_whole_and_a_bug_is_not_called_a_full_disk(tmp_path
         partial.mkdir()
         raise ZeroDivisionError
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["model", "new"]
+
+
+def test_checkpoints_follow_paths_and_not_positions(tmp_path):
+    save_checkpoint(tmp_path, {"first/kernel": tf.Variable(1.0), "second/kernel": tf.Variable(2.0)}, Progress(1))
+    reordered = {"second/kernel": tf.Variable(0.0), "first/kernel": tf.Variable(0.0)}
+    restore_checkpoint(tmp_path, reordered)
+    assert {path: float(variable) for path, variable in reordered.items()} == {"first/kernel": 1, "second/kernel": 2}
+    with pytest.raises(UserError, match="differ in other/kernel"):
+        restore_checkpoint(tmp_path, {"first/kernel": tf.Variable(0.0), "other/kernel": tf.Variable(0.0)})

@@ -5,20 +5,24 @@ import shutil
 import signal
 from dataclasses import replace
 
+import keras
 import numpy as np
 import pytest
 
 from tests.support.small_run import SETTINGS, assert_same_state
 from tfdefect.config import preset
 from tfdefect.datasets import load_dataset
+from tfdefect.detectors import build_detector
 from tfdefect.errors import UserError
 from tfdefect.pipeline.views import Views
 from tfdefect.run_folder import RunFolder
+from tfdefect.training.callback_driver import CallbackDriver
 from tfdefect.training.checkpoints import Progress, list_checkpoints, restore_checkpoint
 from tfdefect.training.distributed.devices import choose_devices
 from tfdefect.training.failures import explain_failures
 from tfdefect.training.loop import Loop
 from tfdefect.training.resolve import describe_model, resolve_config
+from tfdefect.training.schedule import Schedule
 from tfdefect.training.step import TrainStep
 from tfdefect.training.trainer import build_step
 
@@ -36,7 +40,7 @@ class Rig:
     def state(self):
         return [variable.numpy() for variable in self.step.state.values()]
 
-    def train(self, path, settings=(), before_step=None, validate=None, photos=None):
+    def train(self, path, settings=(), before_step=None, validate=None, photos=None, callbacks=()):
         """Start or resume, as a new process would. `before_step` is given the number of steps behind."""
         run, step = RunFolder(path), self.step
         path.mkdir(exist_ok=True)
@@ -57,9 +61,12 @@ class Rig:
                 validate(epoch)
             return {"val_loss": 1.0, "val_map50": SCORES[epoch % 3], "val_ap": 0.0}
 
+        averaged = build_detector(step.config, step.detector.num_classes, step.averaged)
+        schedule = Schedule(step.config, len(self.photos))
+        driver = CallbackDriver(callbacks, averaged, schedule, progress) if callbacks else None
         with pytest.MonkeyPatch.context() as patch, explain_failures(run, step.config.train, replicas=1):
             patch.setattr(TrainStep, "__call__", watched)
-            Loop(step, Views(photos or self.photos, step.config), scores, run, progress).train()
+            Loop(step, Views(photos or self.photos, step.config), scores, run, progress, driver).train()
         return progress
 
     def overflow_at(self, condition):
@@ -189,3 +196,56 @@ def test_a_loss_scale_from_float16_is_dropped_in_float32(rig):
     rig.step.loss_scale.assign(4096.0)
     rig.step.adapt_loss_scale()
     assert rig.step.loss_scale.numpy() == 1
+
+
+def test_callbacks_that_only_watch_hear_every_step_and_change_nothing(rig, unbroken, tmp_path):
+    heard = []
+    hooks = ("on_epoch_begin", "on_train_batch_begin", "on_train_batch_end", "on_epoch_end")
+    watcher = keras.callbacks.LambdaCallback(
+        **{hook: lambda index, logs, hook=hook: heard.append((hook, index, "loss" in logs)) for hook in hooks}
+    )
+    rig.train(tmp_path, callbacks=[watcher])
+    steps = [(hook, index, hook.endswith("end")) for index in range(3) for hook in hooks[1:3]]
+    assert heard == [call for epoch in range(3) for call in ((hooks[0], epoch, False), *steps, (hooks[3], epoch, True))]
+    assert_same_state(tmp_path, unbroken)
+
+
+def test_early_stopping_ends_the_run_for_good(rig, tmp_path):
+    stopping = keras.callbacks.EarlyStopping("val_map50", mode="max", patience=2)
+    for callbacks in ([stopping], ()):
+        progress = rig.train(tmp_path, {"train.epochs": 50}, callbacks=callbacks)
+        assert (progress.stopped_early, progress.step, progress.best_epoch, saved_steps(tmp_path)[0]) == (
+            True,
+            12,
+            2,
+            12,
+        )
+
+
+def test_the_epoch_at_which_a_callback_stops_is_validated(rig, tmp_path):
+    stopping = keras.callbacks.EarlyStopping("loss", min_delta=100, patience=1)
+    progress = rig.train(tmp_path, {"train.epochs": 50, "train.validate_every": 10}, callbacks=[stopping])
+    assert [row["val_map50"] for row in RunFolder(tmp_path).read_history()] == ["0.2", "0.9"]
+    assert progress.best_epoch == 2
+
+
+def test_a_callback_scales_the_learning_rate_also_across_a_resume(rig, tmp_path):
+    def scheduler():
+        return [keras.callbacks.LearningRateScheduler(lambda epoch, rate: rate / 2 if epoch == 1 else rate)]
+
+    plain = Schedule(rig.config, len(rig.photos))
+    rates = [row["rate"] for row in rig.train(tmp_path / "whole", callbacks=scheduler()).history]
+    assert rates == pytest.approx([plain.rate(2), plain.rate(5) / 2, plain.rate(8) / 2])
+    assert rig.step.rate_scale.numpy() == 0.5
+    with pytest.raises(SystemError):
+        rig.train(tmp_path / "broken", {"machine.checkpoint_minutes": 0}, crash_at(4), callbacks=scheduler())
+    rig.train(tmp_path / "broken", callbacks=scheduler())
+    assert_same_state(tmp_path / "broken", tmp_path / "whole")
+
+
+def test_a_callback_that_fails_loses_nothing(rig, unbroken, tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        rig.train(tmp_path, callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, _: 1 / (epoch - 1))])
+    assert saved_steps(tmp_path)[0] == 6
+    rig.train(tmp_path)
+    assert_same_state(tmp_path, unbroken)

@@ -9,9 +9,11 @@ from tests.support.batches import small_step, targets_of, two_object_batch
 from tfdefect.config import PRESETS, preset
 from tfdefect.config.sections import TrainSettings
 from tfdefect.detectors import build_detector
-from tfdefect.inference.nms import select
+from tfdefect.inference.nms import multiclass_nms
 from tfdefect.models.ssd import build_ssd
+from tfdefect.ops.assigners import assign_atss, assign_by_iou
 from tfdefect.ops.boxes import iou
+from tfdefect.ops.xla import compile_function, compiling_with_xla
 from tfdefect.training.optimizer import Optimizer
 from tfdefect.training.schedule import Schedule
 
@@ -129,6 +131,47 @@ def test_each_preset_overfits_a_few_images(name):
         step(batch, schedule.at(number), frozen=ssd)
     boxes, scores = build_detector(step.config, 2, step.averaged).dense(batch.images)
     for index in range(2):
-        found = select(boxes[index].numpy(), scores[index].numpy(), np.float32(size), 0.05, 0.5, 10)
+        found = multiclass_nms(boxes[index].numpy(), scores[index].numpy(), np.float32(size), 0.05, 0.5, 10)
         for label in range(2):
             assert iou(found[found.labels == label].boxes[0], batch.targets.boxes[index, label]) > 0.5
+
+
+def test_the_update_is_clipped_scaled_and_averaged():
+    plain_sgd = {"train.optimizer": "sgd", "train.momentum": 0, "train.weight_decay": 0, "train.clip_norm": 0.01}
+    step = small_step("demo", plain_sgd | {"machine.xla": False})
+    network, rate = step.detector.network, np.float32(1)
+    settings = Schedule(step.config, photos=2).at(0)._replace(rate=rate, backbone_rate=rate, average=np.float32(0.75))
+    for scale in (1.0, 0.5):
+        step.rate_scale.assign(scale)
+        before, averages = [weight.numpy() for weight in network.trainable_weights], step.averaged.get_weights()
+        step(two_object_batch((64, 64)), settings)
+        moved = [weight.numpy() - old for weight, old in zip(network.trainable_weights, before, strict=True)]
+        assert float(tf.linalg.global_norm(moved)) == pytest.approx(0.01 * scale, rel=1e-3)
+        for old, weight, new in zip(averages, network.get_weights(), step.averaged.get_weights(), strict=True):
+            np.testing.assert_allclose(new, 0.75 * old + 0.25 * weight, rtol=1e-6, atol=1e-7)
+
+
+def test_the_average_forgets_early_weights_and_mosaics_end_before_the_run():
+    config = preset("demo").with_settings({"train.epochs": 1000, "augment.mosaic": 0.5, "augment.settle": 0.25})
+    schedule = Schedule(config, photos=8)
+    assert [schedule.at(step).average for step in (0, 10, 999)] == pytest.approx([0.1, 0.55, 0.99])
+    assert [schedule.at(step).mosaic for step in (0, 749, 750, 999)] == [0.5, 0.5, 0, 0]
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_iou_matching_gives_way_to_atss(xla):
+    config = preset("demo").with_settings({"model.size": 64, "loss.iou_epochs": 2})
+    detector, targets = build_detector(config, 2), two_object_batch((64, 64)).targets
+    by_iou = np.sum(assign_by_iou(targets.boxes, targets.valid, detector.anchors) >= 0)
+    by_atss = np.sum(assign_atss(targets.boxes, targets.valid, detector.levels) >= 0)
+    outputs = detector(tf.zeros((2, 64, 64, 3)))
+    positives = compile_function(lambda epoch: detector.losses(outputs, targets, epoch)[1], xla)
+    assert by_iou != by_atss
+    assert [positives(tf.constant(epoch)) for epoch in range(4)] == [by_iou, by_iou, by_atss, by_atss]
+
+
+def test_layers_learn_whether_xla_will_compile_them():
+    def flag():
+        return tf.constant(compiling_with_xla())
+
+    assert compile_function(flag, True)() and not compile_function(flag, False)() and not compiling_with_xla()

@@ -103,4 +103,4 @@ def labelled_photos(data: DataPaths | Dataset, detector: Detector, split: str) -
 
 
 def _read(data: DataPaths | Dataset, config: Config) -> Dataset:
-    return data if isinstance(data, Dataset) else split_dataset(data, config)
+    return data if isinstance(data, Dataset) else split_dataset(data, config.data)

@@ -164,7 +164,7 @@ class _Request:
             with writing(scenes):
                 write_demo_scenes(scenes)
         log.info("Reading and checking the photos.")
-        dataset = split_dataset(list(paths) or scenes, config)
+        dataset = split_dataset(list(paths) or scenes, config.data)
         sources = tuple(str(Path(path).resolve()) if Path(path).exists() else path for path in paths)
         config = resolve_config(config, dataset)
         check_box_sizes(compute_box_stats(dataset.splits["train"], config), dataset.classes).raise_or_log()

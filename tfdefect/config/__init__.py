@@ -7,12 +7,8 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from tfdefect.config import cstd
-from tfdefect.config import ssd
-from tfdefect.config.base import Config
-from tfdefect.config.base import describe_error
-from tfdefect.config.base import flatten
-from tfdefect.config.base import nearest
+from tfdefect.config import cstd, ssd
+from tfdefect.config.base import Config, describe_error, flatten, nearest
 from tfdefect.errors import UserError
 
 PRESETS: dict[str, Config] = {config.preset: config for config in (*ssd.PRESETS, *cstd.PRESETS)}
@@ -72,6 +68,3 @@ def parse_config(values: Mapping[str, Any], source: str) -> Config:
         return FAMILIES.get(str(values.get("family")), cstd.CstdConfig).model_validate(values)
     except ValidationError as error:
         raise UserError(f"{source}: {describe_error(error)}") from None
-
-
-from tfdefect.limits import PRE_NMS_TOP_K as CANDIDATES  # TEMPORARY

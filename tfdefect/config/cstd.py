@@ -18,7 +18,7 @@ from tfdefect.config.sections import (
     setting,
 )
 from tfdefect.errors import UserError
-from tfdefect.ops.anchors import CSTD_PAPER_SHAPES, fit_shapes
+from tfdefect.ops.anchors import CSTD_PAPER_SHAPES, kmeans_anchor_shapes
 
 Side = Annotated[int, Field(ge=64, le=4096, multiple_of=32)]
 Size = Annotated[tuple[Side, Side], BeforeValidator(lambda side: (side, side) if isinstance(side, int) else side)]
@@ -74,7 +74,7 @@ class CstdConfig(Config):
 
     def with_anchors_for(self, box_sizes: np.ndarray, source: Config | None) -> Self:
         inherited = source.model.anchors if isinstance(source, CstdConfig) else None
-        return self.with_settings({"model.anchors": self.model.anchors or inherited or fit_shapes(box_sizes)})
+        return self.with_settings({"model.anchors": self.model.anchors or inherited or kmeans_anchor_shapes(box_sizes)})
 
     @property
     def backbone_file(self) -> str | None:

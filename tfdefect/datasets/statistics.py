@@ -7,7 +7,7 @@ import numpy as np
 
 from tfdefect.config import Config
 from tfdefect.datasets.problems import Problems
-from tfdefect.ops.letterbox import box_scale, fitted_size
+from tfdefect.ops.letterbox import box_scale, letterboxed_size
 from tfdefect.records import Dataset, Photo
 
 MIN_BOX_SIZE = 6  # the shorter side of a box, in input pixels
@@ -59,7 +59,7 @@ def resize_scales(config: Config, photos: Sequence[Photo]) -> np.ndarray:
     """[P,2] input pixels per photo pixel, in x and y, when each photo is resized to the input without tiling."""
     assert config.model.size is not None
     shapes, stretch = [(photo.height, photo.width) for photo in photos], config.stretch
-    return np.array([box_scale(shape, fitted_size(shape, config.model.size, stretch))[:2] for shape in shapes])
+    return np.array([box_scale(shape, letterboxed_size(shape, config.model.size, stretch))[:2] for shape in shapes])
 
 
 def class_counts(photos: Sequence[Photo], num_classes: int) -> np.ndarray:

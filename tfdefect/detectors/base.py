@@ -95,4 +95,4 @@ class Detector(KerasTrainer):
     def from_config(cls, config: dict[str, Any]) -> Self:
         network = keras.saving.deserialize_keras_object(config["network"])
         settings, metadata = parse_config(config["settings"], "Its settings"), Metadata(**config["metadata"])
-        return cls(network, settings, metadata, name=config["name"])
+        return cls(network, settings, metadata, name=config["name"])  # type: ignore[call-arg]  # subclasses make the levels

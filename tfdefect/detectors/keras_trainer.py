@@ -20,6 +20,7 @@ class KerasTrainer(keras.Model):
     """The part of `Detector` that Keras drives. `pipeline.keras_format` describes the data."""
 
     loss_names: ClassVar[tuple[str, ...]]  # the terms that `losses` gives
+    jit_compile: bool
 
     def __init__(self, network: keras.Model, config: Config, metadata: Metadata, **kwargs: Any) -> None:
         super().__init__(dtype=network.dtype_policy, autocast=False, **kwargs)
@@ -71,6 +72,10 @@ class KerasTrainer(keras.Model):
             else:
                 optimizer = keras.optimizers.Adam(rate, momentum, global_clipnorm=train.clip_norm)
         super().compile(optimizer, **kwargs)
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        self.optimizer.build(self.trainable_variables)
 
     def fit(self, x: tf.data.Dataset, *, callbacks: Any = None, validation_data: Any = None, **kwargs: Any) -> Any:
         """As `keras.Model.fit`, with the preset's augmentation. Images of another size are letterboxed.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfdefect.metadata import Metadata
-from tfdefect.ops.nms import select
+from tfdefect.ops.nms import multiclass_nms
 from tfdefect.ops.resize import letterbox
 
 # uint8 [N,H,W,3] of the input size → boxes [N,A,4] in input pixels and scores [N,A,K]
@@ -31,7 +31,9 @@ def detect_letterboxed(
 
     def suppress(photo: tuple[tf.Tensor, ...]) -> PaddedDetections:
         boxes, scores, extent, size = photo
-        boxes, scores, labels = select(boxes, scores, extent, model.score_floor, model.nms_iou, limit, model.vote)
+        boxes, scores, labels = multiclass_nms(
+            boxes, scores, extent, model.score_floor, model.nms_iou, limit, model.vote
+        )
         return pad_detections(boxes * tf.tile(size / extent, [2]), scores, labels, limit)
 
     boxes, scores = dense(inputs)

@@ -18,7 +18,7 @@ from tfdefect.inference.dense import DenseModel
 from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.runtimes.tensorflow import tensorflow_runtime
 from tfdefect.metadata import SAVED_MODEL_METADATA, Metadata
-from tfdefect.ops.letterbox import fitted_size, letterbox, resize
+from tfdefect.ops.letterbox import letterbox, letterboxed_size, resize
 from tfdefect.records import Detections
 from tfdefect.startup import full_float32
 
@@ -63,7 +63,7 @@ def _requests(photo: np.ndarray) -> dict[str, tf.Tensor]:
 def _check(path: Path, source: Predictor, sample: np.ndarray) -> None:
     # Resized beforehand, because the two resizers round differently and an undertrained model's ranking is that frail.
     model = source.metadata
-    sample = resize(sample, fitted_size((sample.shape[0], sample.shape[1]), model.size, model.stretch))
+    sample = resize(sample, letterboxed_size((sample.shape[0], sample.shape[1]), model.size, model.stretch))
     (expected,) = source.detect([sample])
     loaded = tf.saved_model.load(str(path))
     for name, images in _requests(sample).items():

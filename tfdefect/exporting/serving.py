@@ -18,7 +18,7 @@ from tfdefect.inference import tile_geometry as geometry
 from tfdefect.inference.tiling import Tiler
 from tfdefect.metadata import Metadata
 from tfdefect.ops.decode_image import decode_upright
-from tfdefect.ops.nms import select
+from tfdefect.ops.nms import multiclass_nms
 from tfdefect.ops.resize import letterbox
 
 PAIR = tf.TensorSpec([2], tf.float32)
@@ -69,7 +69,7 @@ class Signatures:
             index, found = item
             width, height = tf.unstack(tf.cast(sizes[index], tf.int32))
             assert self._tiler.tile is not None
-            large = geometry.exceeds(height, width, self._tiler.tile, self._tiler.most_shrink)
+            large = geometry.exceeds_tile(height, width, self._tiler.tile, self._tiler.max_downscale)
 
             def tiled() -> PaddedDetections:
                 with tf.device(HOST):
@@ -111,15 +111,17 @@ def _detect_tiled(
         (0, {key: value[None] for key, value in whole.items()}),
         shape_invariants=(
             tf.TensorShape([]),
-            {key: [None] + spec.shape for key, spec in detections_spec(limit).items()},
-        ),  # noqa: RUF005
+            {key: [None, *spec.shape] for key, spec in detections_spec(limit).items()},
+        ),
         parallel_iterations=1,
     )
     windows = tf.cast(tf.concat([[[0, 0, width, height]], tiles], axis=0), tf.float32)
     pooled = tf.reshape(views["scores"], [-1])
-    scores, best = tf.math.top_k(pooled, tf.minimum(tiler.merged, tf.size(pooled)))  # padding scores 0 and has no class
+    scores, best = tf.math.top_k(
+        pooled, tf.minimum(tiler.merge_top_k, tf.size(pooled))
+    )  # padding scores 0 and has no class
     seen_in, labels = tf.gather(windows, best // limit), tf.gather(tf.reshape(views["classes"], [-1]), best)
     boxes = tf.gather(tf.reshape(views["boxes"], [-1, 4]), best) + tf.tile(seen_in[:, :2], [1, 2])
-    boxes = geometry.complete_cut_boxes(tf.experimental.numpy, boxes, scores, labels, seen_in)
+    boxes = geometry.extend_cut_boxes(tf.experimental.numpy, boxes, scores, labels, seen_in)
     by_class = scores[:, None] * tf.one_hot(labels, len(model.classes))
-    return pad_detections(*select(boxes, by_class, windows[0, 2:], 0.0, tiler.merge_iou, limit), limit)
+    return pad_detections(*multiclass_nms(boxes, by_class, windows[0, 2:], 0.0, tiler.merge_iou, limit), limit)

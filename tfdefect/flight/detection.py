@@ -11,7 +11,7 @@ import numpy as np
 from tfdefect.errors import UserError
 from tfdefect.flight.inputs import UNSUPPORTED_SUFFIXES, MediaSource, is_dangling, printable
 from tfdefect.flight.results import DetectedObject, Job, PhotoResult, Status
-from tfdefect.inference.nms import cutoff_of
+from tfdefect.inference.nms import score_cutoff
 from tfdefect.inference.tiling import Tiler, Tiles
 from tfdefect.media.photos import read_photo
 from tfdefect.media.position import Position, read_position
@@ -118,7 +118,7 @@ def _detection_result(sample: Sample, detections: Detections, job: Job, tiler: T
     ]
     status = Status.FINDINGS if is_defect[kept.labels].any() else Status.NO_FINDINGS
     note = ""
-    if cutoff_of(detections) >= thresholds[is_defect].min():
+    if score_cutoff(detections) >= thresholds[is_defect].min():
         note = f"the limit of {model.max_detections} detections, or that on candidates, may have crowded out defects"
         status = Status.NOT_EXAMINED if status is Status.NO_FINDINGS else status
     note = "; ".join(filter(None, (note, sample.warning)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from tfdefect.config import CANDIDATES
+from tfdefect.limits import PRE_NMS_TOP_K
 from tfdefect.ops.voting import box_voting
 from tfdefect.records import Detections
 
@@ -16,7 +16,7 @@ class NmsResult(Detections):
     cutoff: float  # a limit on their number may have dropped detections that score this much, but no more
 
 
-def cutoff_of(detections: Detections) -> float:
+def score_cutoff(detections: Detections) -> float:
     return detections.cutoff if isinstance(detections, NmsResult) else -math.inf
 
 
@@ -26,7 +26,7 @@ def top_k(scores: np.ndarray, k: int) -> tuple[np.ndarray, float]:
     return order[:k], float(scores[order[k]]) if len(order) > k else -math.inf
 
 
-def select(
+def multiclass_nms(
     boxes: np.ndarray,
     scores: np.ndarray,
     clip_size: np.ndarray,
@@ -35,10 +35,10 @@ def select(
     max_detections: int,
     voting: bool = False,
 ) -> NmsResult:
-    """Per-class NMS of [A,4] boxes with [A,K] scores. The arguments are those of `ops.nms.select`."""
+    """Per-class NMS of [A,4] boxes with [A,K] scores. The arguments are those of `ops.nms.multiclass_nms`."""
     flat = scores.ravel()
     indices = np.flatnonzero(flat > score_threshold)
-    best, cutoff = top_k(flat[indices], CANDIDATES)
+    best, cutoff = top_k(flat[indices], PRE_NMS_TOP_K)
     indices = indices[best]
     anchors, labels = np.divmod(indices, scores.shape[1])
     boxes = np.clip(boxes[anchors], 0, np.tile(clip_size, 2))
@@ -46,7 +46,7 @@ def select(
     boxes, scores, labels = boxes[valid], flat[indices[valid]], labels[valid].astype(np.int32)
     xywh = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(np.float64)
     # No box affects a better one, so the best few decide the result if enough of them survive; that is far quicker.
-    for count in (2 * max_detections, 4 * max_detections, CANDIDATES):
+    for count in (2 * max_detections, 4 * max_detections, PRE_NMS_TOP_K):
         keep = cv2.dnn.NMSBoxesBatched(xywh[:count], scores[:count], labels[:count], 0.0, iou_threshold)
         if len(keep) >= max_detections or count >= len(boxes):
             break

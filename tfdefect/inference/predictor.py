@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from tfdefect.errors import UserError
-from tfdefect.inference.nms import select
+from tfdefect.inference.nms import multiclass_nms
 from tfdefect.inference.runtimes.base import RunNetwork, Runtime
 from tfdefect.inference.tiling import Tiler, Tiles
 from tfdefect.metadata import Metadata
@@ -52,6 +52,6 @@ class Predictor:
         settings = model.score_floor, model.nms_iou, model.max_detections, model.vote
         results: list[Detections] = []
         for index, (scale, size) in enumerate(zip(scales, sizes, strict=True)):
-            found = select(boxes[index], scores[index], np.float32(size) * scale[:2], *settings)
+            found = multiclass_nms(boxes[index], scores[index], np.float32(size) * scale[:2], *settings)
             results.append(replace(found, boxes=found.boxes / scale))
         return results

@@ -10,7 +10,7 @@ from tfdefect.ops.arrays import Array, box_area, pairwise_intersection
 
 OVERLAP = 0.2  # of a tile's side
 MAX_DOWNSCALE = 1.5  # a photo is tiled when it would shrink more than this, relative to the training photos
-MERGED = 1000  # best detections over all views that are merged; the work grows with its square
+MERGE_TOP_K = 1000  # best detections over all views that are merged; the work grows with its square
 MERGE_IOU = 0.5  # two views box one object less alike than two anchors do, so NMS across views is stricter
 
 _WINDOW_MARGIN, _BOX_MARGIN = 0.01, 0.05  # a side this near the window's edge counts as cut
@@ -26,7 +26,7 @@ def tile_size(input_size: tuple[int, int], scale: float) -> tuple[int, int]:
     return round(input_size[0] / min(scale, 1)), round(input_size[1] / min(scale, 1))
 
 
-def exceeds(height: Array, width: Array, tile: tuple[int, int], factor: float) -> Array:
+def exceeds_tile(height: Array, width: Array, tile: tuple[int, int], factor: float) -> Array:
     """Whether a photo is more than `factor` times a tile, in height or width."""
     return (height > int(tile[0] * factor)) | (width > int(tile[1] * factor))
 
@@ -45,7 +45,7 @@ def tile_windows(xp: ModuleType, height: Array, width: Array, tile: tuple[int, i
     return xp.reshape(xp.stack(corners, axis=-1), (-1, 4))
 
 
-def complete_cut_boxes(xp: ModuleType, boxes: Array, scores: Array, labels: Array, windows: Array) -> Array:
+def extend_cut_boxes(xp: ModuleType, boxes: Array, scores: Array, labels: Array, windows: Array) -> Array:
     """Grow each of N > 0 boxes [N,4] that ends at the edge of its window [N,4] over the rest of its object.
 
     A cut side is matched to boxes of its class from views that see beyond it: the best by score times IoU, measured

@@ -12,7 +12,7 @@ import numpy as np
 
 from tfdefect.errors import UserError
 from tfdefect.inference import tile_geometry as geometry
-from tfdefect.inference.nms import cutoff_of, select, top_k
+from tfdefect.inference.nms import multiclass_nms, score_cutoff, top_k
 from tfdefect.metadata import Metadata
 from tfdefect.records import Detections
 
@@ -25,7 +25,7 @@ DetectFn = Callable[[Iterable[np.ndarray]], Iterable[Detections]]
 @dataclass(frozen=True)
 class Tiler:
     tile: tuple[int, int] | None  # height and width in photo pixels; None never tiles
-    most_shrink: float = geometry.MAX_DOWNSCALE
+    max_downscale: float = geometry.MAX_DOWNSCALE
     merge_iou: float = geometry.MERGE_IOU
     max_detections: int = 300
 
@@ -41,14 +41,14 @@ class Tiler:
         )
 
     @property
-    def merged(self) -> int:
+    def merge_top_k(self) -> int:
         """How many of the best detections of all views are merged."""
-        return max(geometry.MERGED, self.max_detections)
+        return max(geometry.MERGE_TOP_K, self.max_detections)
 
     def windows(self, height: int, width: int) -> np.ndarray:
         """The xyxy windows [V,4] of a photo's views: the whole photo first, then its tiles if it needs any."""
         whole = np.array([[0, 0, width, height]])
-        if self.tile is None or not geometry.exceeds(height, width, self.tile, self.most_shrink):
+        if self.tile is None or not geometry.exceeds_tile(height, width, self.tile, self.max_downscale):
             return whole
         return np.concatenate([whole, geometry.tile_windows(np, height, width, self.tile)])
 
@@ -75,12 +75,14 @@ class Tiler:
             np.concatenate([view.scores for view in views]),
             np.concatenate([view.labels for view in views]),
         )
-        best, cutoff = top_k(pooled.scores, self.merged)
+        best, cutoff = top_k(pooled.scores, self.merge_top_k)
         scores, labels = pooled.scores[best], pooled.labels[best]
-        boxes = geometry.complete_cut_boxes(np, pooled.boxes[best], scores, labels, source_windows[best])
+        boxes = geometry.extend_cut_boxes(np, pooled.boxes[best], scores, labels, source_windows[best])
         by_class = scores[:, None] * (labels[:, None] == np.arange(labels.max() + 1))
-        merged = select(boxes, by_class, windows[0, 2:].astype(np.float32), 0.0, self.merge_iou, self.max_detections)
-        return replace(merged, cutoff=max(cutoff, *map(cutoff_of, (merged, *views))))
+        merged = multiclass_nms(
+            boxes, by_class, windows[0, 2:].astype(np.float32), 0.0, self.merge_iou, self.max_detections
+        )
+        return replace(merged, cutoff=max(cutoff, *map(score_cutoff, (merged, *views))))
 
 
 def check_tiles(tiles: object) -> None:

@@ -50,7 +50,7 @@ class SpatialGate(keras.layers.Layer):
         return tf.sigmoid(tf.nn.conv2d(pooled, self.kernel, strides=1, padding="SAME"))
 
 
-def attend(features: keras.KerasTensor, name: str, use_max: bool) -> keras.KerasTensor:
+def attention_block(features: keras.KerasTensor, name: str, use_max: bool) -> keras.KerasTensor:
     """Channel attention, then spatial attention. With `use_max` this is CBAM (Woo et al. 2018)."""
     for gate in (ChannelGate(use_max=use_max, name=f"{name}_channel"), SpatialGate(name=f"{name}_spatial")):
         features = keras.layers.Multiply(name=f"{gate.name}_applied")([features, gate(features)])

@@ -6,7 +6,7 @@ import keras
 from keras import KerasTensor
 
 from tfdefect.config.cstd import CstdModelSettings
-from tfdefect.layers.attention import attend
+from tfdefect.layers.attention import attention_block
 from tfdefect.models.backbones import build_backbone
 from tfdefect.models.backbones.custom import load_backbone, takes_raw_pixels
 from tfdefect.models.neck import cbs, pan_neck
@@ -60,7 +60,7 @@ def _head(features: KerasTensor, settings: CstdModelSettings, name: str) -> dict
     """The features that each branch predicts from; the coupled head gives all three the same."""
     features = cbs(features, settings.head_width, 1, f"{name}_stem")
     if settings.head == "attention":
-        features = attend(features, name, use_max=False)
+        features = attention_block(features, name, use_max=False)
 
     def tower(branch: str) -> KerasTensor:
         output = features

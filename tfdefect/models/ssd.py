@@ -6,7 +6,7 @@ import keras
 from keras import KerasTensor, layers
 
 from tfdefect.config.ssd import SsdModelSettings
-from tfdefect.layers.attention import attend
+from tfdefect.layers.attention import attention_block
 from tfdefect.layers.norm import L2Norm
 from tfdefect.layers.resize import BilinearResize
 from tfdefect.models.backbones import build_ssd_trunk
@@ -38,7 +38,7 @@ def build_ssd(num_classes: int, settings: SsdModelSettings | None = None) -> ker
     trunk = build_ssd_trunk(settings.pretrained, settings.weights_folder)(normalised)
 
     def refine(features: KerasTensor, name: str) -> KerasTensor:
-        return attend(features, f"cbam_{name}", use_max=True) if name in settings.cbam else features
+        return attention_block(features, f"cbam_{name}", use_max=True) if name in settings.cbam else features
 
     if settings.fusion:
         top_down = _top_down([trunk[f"pool{index}"] for index in (1, 2, 3, 4)])

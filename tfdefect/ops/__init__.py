@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
-    "anchors": ("anchor_boxes", "cstd_levels", "fit_shapes", "ssd_levels"),
+    "anchors": ("anchor_boxes", "cstd_levels", "kmeans_anchor_shapes", "ssd_levels"),
     "assigners": ("assign_atss", "assign_by_iou"),
     "boxes": ("complete_iou", "iou"),
     "coder": ("decode_deltas", "encode_deltas"),
     "decode_image": ("decode_upright",),
     "letterbox": (),
-    "nms": ("select",),
+    "nms": ("multiclass_nms",),
     "resize": (),
     "voting": (),
 }

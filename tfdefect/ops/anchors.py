@@ -80,7 +80,7 @@ def ssd_levels(sizes: Sequence[float]) -> list[Level]:
     return levels
 
 
-def fit_shapes(box_sizes: np.ndarray) -> tuple[tuple[float, float], ...]:
+def kmeans_anchor_shapes(box_sizes: np.ndarray) -> tuple[tuple[float, float], ...]:
     """Anchor shapes by k-means on log sizes, so that large boxes do not take most of the clusters.
 
     Args:

@@ -6,7 +6,7 @@ import numpy as np
 PAD_GREY = 114
 
 
-def fitted_size(photo_size: tuple[int, int], size: tuple[int, int], stretch: bool = False) -> tuple[int, int]:
+def letterboxed_size(photo_size: tuple[int, int], size: tuple[int, int], stretch: bool = False) -> tuple[int, int]:
     """The (height, width) that a photo of `photo_size` takes up in an input of `size`."""
     if stretch:
         return size
@@ -45,7 +45,7 @@ def letterbox(pixels: np.ndarray, size: tuple[int, int], stretch: bool = False) 
         The uint8 [*size,3] input, and the [4] factors that take xyxy boxes from the photo to it.
     """
     photo_size = pixels.shape[0], pixels.shape[1]
-    new_size = fitted_size(photo_size, size, stretch)
+    new_size = letterboxed_size(photo_size, size, stretch)
     return pad(resize(pixels, new_size), size), box_scale(photo_size, new_size)
 
 

@@ -2,12 +2,12 @@
 
 import tensorflow as tf
 
-from tfdefect.config import CANDIDATES
+from tfdefect.limits import PRE_NMS_TOP_K
 from tfdefect.ops.boxes import sizes
 from tfdefect.ops.voting import box_voting
 
 
-def select(
+def multiclass_nms(
     boxes: tf.Tensor,
     scores: tf.Tensor,
     clip_size: tf.Tensor,
@@ -31,7 +31,7 @@ def select(
         Boxes [N,4], scores [N] and labels [N], best first.
     """
     flat, num_classes = tf.reshape(scores, [-1]), tf.shape(scores)[1]
-    scores, indices = tf.math.top_k(flat, tf.minimum(CANDIDATES, tf.size(flat)))
+    scores, indices = tf.math.top_k(flat, tf.minimum(PRE_NMS_TOP_K, tf.size(flat)))
     anchors, labels = indices // num_classes, indices % num_classes
     boxes = tf.clip_by_value(tf.gather(boxes, anchors), 0, tf.tile(clip_size, [2]))
     valid = tf.where(tf.reduce_all(sizes(boxes) > 0, axis=1) & (scores > score_threshold))[:, 0]

@@ -73,7 +73,7 @@ def _random_panels(batch: Batch, settings: AugmentSettings, mosaic: tf.Tensor, d
 
 
 def _pick_small_box(targets: Targets, sources: tf.Tensor, draw: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """A [B,P,4] box of each panel's photo, with a probability inverse to its side, and [B,P,1] whether there was any."""
+    """A [B,P,4] box of each panel's photo, with odds inverse to its side, and [B,P,1] whether there was any."""
     weights = tf.where(targets.valid, tf.math.rsqrt(tf.maximum(area(targets.boxes), 1)), 0.0)
     running = tf.gather(tf.cumsum(weights, axis=1), sources)
     total = running[..., -1:]

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfdefect.config import Config
 from tfdefect.media.photos import read_photo
-from tfdefect.ops.letterbox import box_scale, fitted_size, pad, resize
+from tfdefect.ops.letterbox import box_scale, letterboxed_size, pad, resize
 from tfdefect.records import Photo
 
 MIN_VISIBLE = 0.25  # share of a box that must stay in a crop for it to remain a target
@@ -31,7 +31,9 @@ class Views:
 
     def whole(self, index: int) -> View:
         photo = self.photos[index]
-        return self._view(index, fitted_size((photo.height, photo.width), self.size, self._stretch), np.zeros(2, int))
+        return self._view(
+            index, letterboxed_size((photo.height, photo.width), self.size, self._stretch), np.zeros(2, int)
+        )
 
     def draw(self, index: int, seed: Sequence[int]) -> View:
         """A view for training, which depends on `seed` alone."""

@@ -10,8 +10,8 @@ from tfdefect.config import read_config
 from tfdefect.datasets.parsing import read_json
 from tfdefect.evaluation import choose_thresholds, score
 from tfdefect.evaluation.results_file import read_results
+from tfdefect.inference.loading import open_model
 from tfdefect.inference.predictor import Predictor
-from tfdefect.inference.runtimes import open_model
 from tfdefect.media.photos import read_photo
 from tfdefect.metadata import default_defect_classes
 from tfdefect.records import Dataset, Detections, Photo

@@ -80,7 +80,8 @@ def restore_checkpoint(folder: Path, variables: Mapping[str, Any]) -> Progress:
             variable.assign(state[key])
         for file in damaged:  # or it would count as one of those kept
             file.replace(file.with_suffix(".damaged"))
-        return Progress(**values | {"best_weights": best})
+        values["best_weights"] = best
+        return Progress(**values)
     raise UserError(f"Every checkpoint in {folder} is damaged. Remove that folder to train again from the start.")
 
 

@@ -75,7 +75,7 @@ class Cluster:
 
 @cache
 def join_cluster() -> Cluster:
-    """The cluster of TF_CONFIG, or of this process is_single_process. TensorFlow can join only once, and before its first op."""
+    """The cluster of TF_CONFIG, or of this process alone. TensorFlow can join only once, and before its first op."""
     worker = read_worker()
     if worker.world_size == 1:
         return Cluster(worker)

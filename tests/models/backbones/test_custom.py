@@ -1,0 +1,108 @@
+"""A user's own backbone, from its file to a run's exports."""
+
+import shutil
+
+import keras
+import numpy as np
+import pytest
+
+import tfdefect
+from tests.support.batches import small_step, two_object_batch
+from tests.support.small_run import SETTINGS, assert_same_state, command_line
+from tests.support.squares import FORMATS
+from tfdefect.cli.main import main
+from tfdefect.config import read_changes
+from tfdefect.models.backbones.custom import load_backbone
+from tfdefect.training.schedule import Schedule
+
+IMAGES = np.random.default_rng(0).uniform(0, 255, (2, 64, 96, 3)).astype(np.float32)
+
+
+def convolutions(count=5, first=(), **options):
+    stages = [keras.layers.Conv2D(8, 3, 2, "same", name=f"stage{index}", **options) for index in range(count)]
+    return keras.Sequential([keras.Input((32, 32, 3)), *first, *stages])
+
+
+def saved(model, folder):
+    model.save(folder / "own.keras")
+    return str(folder / "own.keras")
+
+
+@pytest.mark.parametrize("preprocesses", [False, True])
+def test_it_gives_its_own_maps_from_the_pixels_that_it_expects(tmp_path, preprocesses):
+    normalization = keras.layers.Normalization()
+    normalization.adapt(IMAGES)
+    model = convolutions(first=[normalization, keras.layers.BatchNormalization()] if preprocesses else [])
+    config = tfdefect.preset("demo").with_settings({"model.size": (64, 96), "model.backbone": saved(model, tmp_path)})
+    network = tfdefect.build_cstd(1, config.model)
+    found = keras.Model(network.input, network.get_layer("neck_up0_lateral_conv").input)(IMAGES)
+    expected = IMAGES if preprocesses else np.float32((IMAGES / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225])
+    for layer in model.layers[:-2]:
+        expected = layer(expected)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: convolutions(4), "no feature map at stride 32"),
+        (
+            lambda: keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Flatten(), keras.layers.Dense(1)]),
+            "include_top",
+        ),
+        (lambda: convolutions(first=[keras.layers.Lambda(lambda x: x)]), "safely.*[Ll]ambda"),
+    ],
+)
+def test_an_unsuitable_model_is_refused_with_the_cause(tmp_path, build, message):
+    with pytest.raises(tfdefect.UserError, match=f"own.keras.*{message}"):
+        load_backbone(saved(build(), tmp_path), (64, 64))
+
+
+def test_its_frozen_layers_and_regularizers_are_honoured(tmp_path):
+    model = convolutions(
+        first=[keras.layers.BatchNormalization(trainable=False)], kernel_regularizer=keras.regularizers.L2(1e4)
+    )
+    settings = {"train.optimizer": "sgd", "train.momentum": 0, "train.weight_decay": 0, "train.clip_norm": 1e9}
+    step = small_step("demo", settings | {"model.backbone": saved(model, tmp_path), "machine.xla": False})
+    settings = Schedule(step.config, photos=2).at(0)._replace(backbone_rate=np.float32(1e-5))
+    for frozen in (True, False):
+        step(two_object_batch((64, 64)), settings, frozen)
+    before, after = model.get_weights(), step.detector.backbone.get_weights()
+    assert all(map(np.array_equal, before[:4], after[:4]))
+    np.testing.assert_allclose(after[4], before[4] * (1 - 1e-5 * 2 * 1e4), atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def application():
+    """With its own preprocessing, squeeze-and-excitation, and operations outside layers."""
+    return keras.applications.MobileNetV3Small(alpha=0.5, include_top=False, weights=None)
+
+
+@pytest.fixture(scope="module")
+def run(application, scenes, tmp_path_factory):
+    return tfdefect.train(
+        scenes, "demo", tmp_path_factory.mktemp("own"), epochs=2, settings=SETTINGS, backbone=application
+    )
+
+
+@pytest.mark.slow
+def test_from_the_command_line_it_resumes_in_a_moved_folder_and_ends_the_same(
+    run, application, scenes, tmp_path, monkeypatch
+):
+    file, arguments = saved(application, tmp_path), command_line(scenes, tmp_path / "first", {"train.epochs": 2})
+    with monkeypatch.context() as patch:
+        patch.setattr("tfdefect.training.validation.Validator.validate", lambda *_: open(tmp_path / "absent"))  # noqa: PTH123, SIM115
+        assert main(["train", "--backbone", file, *arguments]) == 2
+    moved = shutil.move(tmp_path / "first", tmp_path / "moved")
+    with pytest.raises(tfdefect.UserError, match="another backbone"):
+        tfdefect.train(out=moved, resume=True, backbone=saved(convolutions(), tmp_path))
+    assert main(["train", "--out", str(moved), "--resume"]) == 0
+    assert_same_state(run.path, moved)
+    assert read_changes(moved / "config.yaml")["model.backbone"] == str(moved / "backbone.keras")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("format", ["savedmodel", *FORMATS])
+def test_it_exports(run, tmp_path, format):
+    exported = tfdefect.export(run, format, tmp_path / "export")
+    assert max(exported.deviation) < 1e-3 and tfdefect.load(exported).metadata == tfdefect.load(run).metadata
