@@ -24,13 +24,13 @@ class MeanAveragePrecision(keras.callbacks.Callback):
     List it before the callbacks that read those figures or save the model.
 
     Args:
-        data: labelled photos as for `tf_dataset`, which are scored as `evaluate.py` does it, at full size and with
+        data: Labelled photos as for `tf_dataset`, which are scored as `evaluate.py` does it, at full size and with
             tiles where needed; or a finite `tf.data.Dataset` as for `fit`, whose images are scored as they are.
-        split: of the labelled photos.
+        split: Of the labelled photos.
 
     Example:
-        stopping = keras.callbacks.EarlyStopping("val_map50", mode="max", restore_best_weights=True)
-        detector.fit(train, epochs=50, callbacks=[tfdefect.callbacks.MeanAveragePrecision("photos/"), stopping])
+        >>> stopping = keras.callbacks.EarlyStopping("val_map50", mode="max", restore_best_weights=True)
+        >>> detector.fit(train, epochs=50, callbacks=[tfdefect.callbacks.MeanAveragePrecision("photos/"), stopping])
     """
 
     def __init__(self, data: DataPaths | Dataset | tf.data.Dataset, split: str = "val") -> None:

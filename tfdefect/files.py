@@ -1,17 +1,37 @@
-"""Writing files so that a crash leaves either the old content or the new."""
+"""Paths, locks, and writing files so that a crash leaves either the old content or the new."""
 
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from tfdefect.errors import UserError
 
+LOCK = ".lock"
 PARTIAL_PREFIX = ".partial-"
 PREVIOUS_PREFIX = ".previous-"
 NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
+
+
+def as_paths(paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
+    return tuple(os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths))
+
+
+@contextmanager
+def locked(folder: Path, refusal: str) -> Iterator[None]:
+    """Make a folder and hold it against other processes. The system lets go of it however this one ends."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(folder / LOCK, timeout=0).acquire()
+        except Timeout:
+            raise UserError(refusal) from None
+    with held:
+        yield
 
 
 @contextmanager

@@ -7,47 +7,29 @@ from pathlib import Path
 from tfdefect.errors import UserError
 
 
+class _Entry:
+    """A file or folder of a run, as an attribute that gives its path."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, run: "RunFolder", _: type) -> Path:
+        return run.path / self.name
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
 
-    @property
-    def record(self) -> Path:
-        """Format version, class names and where the data was. It is written last of the run's set-up."""
-        return self.path / "run.json"
-
-    @property
-    def config(self) -> Path:
-        return self.path / "config.yaml"
-
-    @property
-    def splits(self) -> Path:
-        return self.path / "splits.json"
-
-    @property
-    def backbone(self) -> Path:
-        """The user's own backbone, if any, as it was before training."""
-        return self.path / "backbone.keras"
-
-    @property
-    def history(self) -> Path:
-        return self.path / "history.csv"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
-
-    @property
-    def best(self) -> Path:
-        return self.path / "best.keras"
-
-    @property
-    def last(self) -> Path:
-        return self.path / "last.keras"
-
-    @property
-    def saved_model(self) -> Path:
-        return self.path / "saved_model"
+    record = _Entry("run.json")  # format version, class names and where the data was; written last of the set-up
+    config = _Entry("config.yaml")
+    splits = _Entry("splits.json")
+    backbone = _Entry("backbone.keras")  # the user's own, if any, as it was before training
+    history = _Entry("history.csv")
+    checkpoints = _Entry("checkpoints")
+    best = _Entry("best.keras")
+    last = _Entry("last.keras")
+    saved_model = _Entry("saved_model")
 
     def require_finished(self, setting: str = "") -> None:
         """`setting` opens the message, where one named this folder."""

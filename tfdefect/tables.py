@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from jinja2 import Template
+from tabulate import tabulate
 
 _NOTEBOOK = Template(
     "{% for line in lines %}<p>{{ line }}</p>{% endfor %}<table>{% for row in rows %}{% set first = loop.first %}<tr>"
@@ -17,7 +18,7 @@ def notebook_html(lines: Sequence[str], rows: Sequence[Sequence[object]]) -> str
     return _NOTEBOOK.render(lines=lines, rows=rows)
 
 
-def text_table(rows: Sequence[Sequence[str]]) -> str:
-    """With names to the left and figures to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in rows)
+def text_table(rows: Sequence[Sequence[str]], style: str = "plain") -> str:
+    """With names to the left and figures to the right, in one of tabulate's styles."""
+    headers = () if style == "plain" else "firstrow"
+    return tabulate(rows, headers, style, disable_numparse=True, colglobalalign="right", colalign=["left"])

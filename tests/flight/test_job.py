@@ -15,6 +15,7 @@ from tests.support.flights import BROKEN, INSULATOR, counting_predictor, numbere
 from tests.support.painted import dense, paint, predictor
 from tfdefect.cli.main import main
 from tfdefect.errors import UserError
+from tfdefect.files import LOCK
 from tfdefect.flight import layout
 from tfdefect.flight.running import merge_shards
 from tfdefect.limits import PRE_NMS_TOP_K
@@ -178,6 +179,7 @@ def test_an_interrupted_job_continues_where_it_stopped(tmp_path):
 KILLED = """
 import os, signal, sys
 from tests.support.painted import dense, predictor
+from tfdefect.files import LOCK
 from tfdefect.flight import journal
 journal.COMMIT_SECONDS = 0
 calls = iter(range(100))
@@ -231,7 +233,7 @@ def test_other_results_are_never_overwritten_or_mixed_in(tmp_path):
     for message, attempt in attempts.items():
         with pytest.raises(UserError, match=message):
             attempt()
-    with FileLock(out / layout.LOCK), pytest.raises(UserError, match="in use"):
+    with FileLock(out / LOCK), pytest.raises(UserError, match="in use"):
         model.predict(flight, out)
     (out / layout.JOURNAL).write_text("damaged" * 100)
     with pytest.raises(UserError, match="not a database"):

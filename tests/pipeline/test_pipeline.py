@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from tests.support.batches import painted_batch
 from tfdefect.config import preset
-from tfdefect.config.sections import Augment
+from tfdefect.config.sections import AugmentSettings
 from tfdefect.pipeline.augment import augment
 from tfdefect.pipeline.loader import training_batches
 from tfdefect.pipeline.views import Views
@@ -14,13 +14,13 @@ from tfdefect.records import Annotations, Photo
 BOXES = [[[10, 8, 30, 24]], [[60, 30, 90, 44]], [[40, 20, 52, 50]]]
 BATCH = painted_batch((64, 96), BOXES, [[0], [1], [2]])
 GEOMETRY = {
-    "flip": Augment(flip=1),
-    "flip_vertical": Augment(flip_vertical=1),
-    "transpose": Augment(transpose=1),
-    "zoom": Augment(zoom=0.6),
-    "translate": Augment(translate=0.3),
-    "mosaic": Augment(mosaic=1),
-    "all": Augment(flip=0.5, flip_vertical=0.5, transpose=0.5, zoom=0.5, translate=0.1, mosaic=0.6, focus=0.7),
+    "flip": AugmentSettings(flip=1),
+    "flip_vertical": AugmentSettings(flip_vertical=1),
+    "transpose": AugmentSettings(transpose=1),
+    "zoom": AugmentSettings(zoom=0.6),
+    "translate": AugmentSettings(translate=0.3),
+    "mosaic": AugmentSettings(mosaic=1),
+    "all": AugmentSettings(flip=0.5, flip_vertical=0.5, transpose=0.5, zoom=0.5, translate=0.1, mosaic=0.6, focus=0.7),
 }
 
 
@@ -48,8 +48,8 @@ def test_boxes_follow_their_pixels(settings):
 def test_no_augmentation_changes_nothing_and_a_flip_only_mirrors():
     noise = tf.constant(np.random.default_rng(0).integers(0, 256, BATCH.images.shape, np.uint8))
     batch = BATCH._replace(images=noise)
-    np.testing.assert_allclose(augmented(Augment(), 0, batch)[0], noise, atol=1e-3)
-    images, boxes, *_ = augmented(Augment(flip=1), 0, batch)
+    np.testing.assert_allclose(augmented(AugmentSettings(), 0, batch)[0], noise, atol=1e-3)
+    images, boxes, *_ = augmented(AugmentSettings(flip=1), 0, batch)
     np.testing.assert_allclose(images, noise[:, :, ::-1], atol=1e-3)
     assert boxes[0].tolist() == [[66, 8, 86, 24]]
 
@@ -57,11 +57,11 @@ def test_no_augmentation_changes_nothing_and_a_flip_only_mirrors():
 def test_focus_puts_an_object_in_every_pane():
     small = painted_batch((64, 96), [[[2, 2, 8, 8]], [[80, 50, 88, 60]]], [[0], [1]])
     for seed in range(5):
-        assert augmented(Augment(mosaic=1, focus=1, flip=0.5, transpose=0.5, zoom=0.3), seed, small)[3].all()
+        assert augmented(AugmentSettings(mosaic=1, focus=1, flip=0.5, transpose=0.5, zoom=0.3), seed, small)[3].all()
 
 
 def test_colour_changes_are_seeded_and_move_no_box():
-    settings = Augment(brightness=0.5, contrast=0.5, saturation=0.5)
+    settings = AugmentSettings(brightness=0.5, contrast=0.5, saturation=0.5)
     first, again, other = (augmented(settings, seed) for seed in (0, 0, 1))
     assert (first[0] == again[0]).all() and (first[0] != other[0]).any()
     assert first[0].min() >= 0 and first[0].max() <= 255

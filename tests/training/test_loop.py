@@ -63,7 +63,7 @@ class Rig:
 
         averaged = build_detector(step.config, step.detector.num_classes, step.averaged)
         schedule = Schedule(step.config, len(self.photos))
-        driver = CallbackDriver(callbacks, averaged, schedule, progress) if callbacks else None
+        driver = CallbackDriver(callbacks, averaged, schedule, progress.peak_rate) if callbacks else None
         with pytest.MonkeyPatch.context() as patch, explain_failures(run, step.config.train, replicas=1):
             patch.setattr(TrainStep, "__call__", watched)
             Loop(step, Views(photos or self.photos, step.config), scores, run, progress, driver).train()
@@ -136,8 +136,9 @@ def test_the_best_weights_outlive_a_crash_and_later_worse_epochs(rig, tmp_path):
         rig.train(tmp_path, {"machine.checkpoint_minutes": 0}, crash_at(8), look)
     progress = rig.train(tmp_path, validate=look)
     assert (progress.best_epoch, progress.best_score) == (2, 0.9)
-    assert all(map(np.array_equal, progress.best_weights.values(), seen[2]))
-    assert not all(map(np.array_equal, progress.best_weights.values(), seen[3]))
+    best = [progress.best_weights[path] for path in rig.step.averaged_weights]
+    assert all(map(np.array_equal, best, seen[2]))
+    assert not all(map(np.array_equal, best, seen[3]))
 
 
 def test_a_full_disk_keeps_the_last_good_state(rig, unbroken, tmp_path, room_for):

@@ -11,14 +11,15 @@ import tfdefect
 from tests.support.small_run import SETTINGS
 from tfdefect.config import read_config
 from tfdefect.errors import UserError
+from tfdefect.files import LOCK
 from tfdefect.run_folder import RunFolder
 from tfdefect.training import trainer
-from tfdefect.training.run_record import LOCK, read_record
+from tfdefect.training.run_record import read_record, write_plan
 
 
 @pytest.fixture(autouse=True)
 def no_training(monkeypatch):
-    monkeypatch.setattr(trainer, "train_run", lambda *arguments: arguments[-1]())
+    monkeypatch.setattr(trainer, "train_run", lambda run, plan, *_: write_plan(run, plan))
 
 
 @pytest.fixture

@@ -102,9 +102,9 @@ def check_data(
         A `DataCheck`. Errors in the data are listed in its `problems`, not raised.
 
     Example:
-        >>> check = tfdefect.check_data("towers", model="ssd")
-        >>> print(check)
-        >>> check.picture(0).show()
+       >>> >>> check = tfdefect.check_data("towers", model="ssd")
+       >>> >>> print(check)
+       >>> >>> check.picture(0).show()
     """
     config = preset(model).with_settings({"model.size": size} if size else {})
     dataset, problems = check_dataset(data, format)

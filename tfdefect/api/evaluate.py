@@ -45,20 +45,20 @@ def evaluate(
     """Score a model, or a file of detections, on labelled photos.
 
     Args:
-        model: whatever `load` takes or gives.
-        data: one or more data sets, in any format that we read.
-        predictions: a COCO results file, instead of a model.
-        split: by default `val`, else `test`, else the only one.
-        out: a folder for `metrics.json` and `report.html`.
-        format: the label format, where two would fit.
+        model: Whatever `load` takes or gives.
+        data: One or more data sets, in any format that we read.
+        predictions: A COCO results file, instead of a model.
+        split: By default `val`, else `test`, else the only one.
+        out: A folder for `metrics.json` and `report.html`.
+        format: The label format, where two would fit.
         tiles: `auto`, `off`, or the tiles' scale in input pixels per photo pixel.
-        threshold, defect_classes: replace the model's own.
+        threshold, defect_classes: Replace the model's own.
 
     Returns:
         The `Evaluation`, whose `metrics` hold mAP50, AP50-95 and the figures by class and by photo.
 
     Example:
-        tfdefect.evaluate("runs/demo", "runs/demo/scenes", split="test").metrics["map50"]
+        >>> tfdefect.evaluate("runs/demo", "runs/demo/scenes", split="test").metrics["map50"]
     """
     if (model is None) == (predictions is None):
         raise UserError("Give either a model or --predictions.")

@@ -52,18 +52,18 @@ def export(
     """Convert a trained model. Nothing appears at `out` unless it agrees with its source.
 
     Args:
-        model: a run folder, a SavedModel, a saved detector (`.keras`) or `starter`.
+        model: A run folder, a SavedModel, a saved detector (`.keras`) or `starter`.
         format: `savedmodel`, `onnx`, `openvino` or `litert`.
-        out: a new folder, or a file with the format's suffix.
+        out: A new folder, or a file with the format's suffix.
         precision: `float32`, `float16` or `int8`.
-        data: labelled photos. INT8 is calibrated on their training split, and takes a run's own by default.
-        max_drop: with `data`, the points of mAP50 that the export may lose on the validation split.
+        data: Labelled photos. INT8 is calibrated on their training split, and takes a run's own by default.
+        max_drop: With `data`, the points of mAP50 that the export may lose on the validation split.
 
     Returns:
         The `Export`, with its deviation from the source and any scores.
 
     Example:
-        tfdefect.export("runs/demo", "onnx", "exports/demo.onnx")
+        >>> tfdefect.export("runs/demo", "onnx", "exports/demo.onnx")
     """
     model, out = Path(model), Path(os.path.abspath(out))  # noqa: PTH100 (`resolve` would follow a link)
     _refuse_bad_request(model, format, out, precision)

@@ -13,6 +13,7 @@ from tfdefect.api.train import backbone_setting
 from tfdefect.config import Config, preset
 from tfdefect.datasets import select_split
 from tfdefect.datasets.loading import DataPaths
+from tfdefect.datasets.prepare import prepare_for_training
 from tfdefect.detectors import Detector, build_detector
 from tfdefect.errors import UserError
 from tfdefect.metadata import default_metadata
@@ -20,7 +21,7 @@ from tfdefect.pipeline.keras_format import from_batch
 from tfdefect.pipeline.loader import ordered_epoch, shuffled_epoch
 from tfdefect.pipeline.views import Views
 from tfdefect.records import Dataset, Photo, relabel
-from tfdefect.training.resolve import describe_model, inherited_head, resolve_config, split_dataset
+from tfdefect.training.resolve import describe_model, inherited_head, resolve_config
 from tfdefect.training.transfer import transfer_weights
 
 
@@ -35,17 +36,17 @@ def create_detector(
     """A new detector, to `compile` and `fit`. It follows Keras's global dtype policy and distribution strategy.
 
     Args:
-        model: a preset, such as `cstd-lite`.
-        data: labelled photos, as paths or from `load_dataset`. They decide its classes, input size, anchors and tiles.
-        class_names: instead of `data`, for a `tf.data.Dataset` of your own. Label i is `class_names[i]`.
-        backbone: your own Keras model or its `.keras` file, as for `train`. Its weights are copied.
-        settings: changes to the preset, such as `{"model.size": 512}`. docs/settings.md lists them.
+        model: A preset, such as `cstd-lite`.
+        data: Labelled photos, as paths or from `load_dataset`. They decide its classes, input size, anchors and tiles.
+        class_names: Instead of `data`, for a `tf.data.Dataset` of your own. Label i is `class_names[i]`.
+        backbone: Your own Keras model or its `.keras` file, as for `train`. Its weights are copied.
+        settings: Changes to the preset, such as `{"model.size": 512}`. docs/settings.md lists them.
 
     Returns:
         The `Detector`, which is a `keras.Model`.
 
     Example:
-        detector = tfdefect.create_detector("cstd-lite", "photos/")
+        >>> detector = tfdefect.create_detector("cstd-lite", "photos/")
     """
     if bool(data) == bool(class_names) or isinstance(class_names, str) or len(set(class_names)) < len(class_names):
         raise UserError("Give either `data`, or `class_names` as a list of different names.")
@@ -74,17 +75,17 @@ def tf_dataset(
     """One split of any data set that we read, for the detector's `fit`, `evaluate` and `predict`.
 
     Args:
-        data: paths, which are checked and split as `train.py` does it; or a data set from `load_dataset`, as it is.
-        detector: gives the input size, and the order of the classes, which are matched by name.
+        data: Paths, which are checked and split as `train.py` does it; or a data set from `load_dataset`, as it is.
+        detector: Gives the input size, and the order of the classes, which are matched by name.
         split: `train` is shuffled each epoch and, if the detector trains on tiles, cropped. Others keep their order.
-        batch_size: by default the detector's `train.batch_size`.
+        batch_size: By default the detector's `train.batch_size`.
 
     Returns:
         One epoch of `(images, targets)`: letterboxed uint8 [B,H,W,3] images, and a dict with `boxes` [B,M,4] as xyxy
         in their pixels, `labels` [B,M] padded with -1, `ignore` [B,M] and `extents` [B,2]. `fit` adds augmentation.
 
     Example:
-        train, val = (tfdefect.tf_dataset("photos/", detector, split) for split in ("train", "val"))
+        >>> train, val = (tfdefect.tf_dataset("photos/", detector, split) for split in ("train", "val"))
     """
     config = detector.config
     views, batch_size = Views(labelled_photos(data, detector, split), config), batch_size or config.train.batch_size
@@ -103,4 +104,4 @@ def labelled_photos(data: DataPaths | Dataset, detector: Detector, split: str) -
 
 
 def _read(data: DataPaths | Dataset, config: Config) -> Dataset:
-    return data if isinstance(data, Dataset) else split_dataset(data, config.data)
+    return data if isinstance(data, Dataset) else prepare_for_training(data, config.data)

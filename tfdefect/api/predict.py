@@ -40,19 +40,19 @@ class TrainedModel(Predictor):
         """Find defects in photos and videos.
 
         Args:
-            photos: a file, folder, glob, video or uint8 [H,W,3] RGB array, or a list of them.
-            out: a folder for the tables and the report. An interrupted job there is continued.
-            threshold: replaces the model's own confidence thresholds, for all classes or by name.
+            photos: A file, folder, glob, video or uint8 [H,W,3] RGB array, or a list of them.
+            out: A folder for the tables and the report. An interrupted job there is continued.
+            threshold: Replaces the model's own confidence thresholds, for all classes or by name.
             tiles: `auto`, `off`, or the tiles' scale in input pixels per photo pixel.
-            every: of a video, one frame in this many is examined.
-            annotate: also write copies with the boxes drawn.
+            every: Of a video, one frame in this many is examined.
+            annotate: Also write copies with the boxes drawn.
             shard: (i, n) takes the i-th of n shares of the files, from 1.
 
         Returns:
             An `Inspection`. An unreadable photo raises nothing: its result says so, and `unexamined` counts it.
 
         Example:
-            tfdefect.load("starter").predict("flight/", out="inspection").to_dataframe()
+            >>> tfdefect.load("starter").predict("flight/", out="inspection").to_dataframe()
         """
         check_options(tiles, every, shard)
         if annotate and out is None:
@@ -74,14 +74,14 @@ def load(model: str | os.PathLike[str], *, fastest: bool = False) -> TrainedMode
     """Open a trained model for prediction.
 
     Args:
-        model: a run folder, an export, a saved detector (`.keras`) or `starter`.
-        fastest: convert all but an export, once, for the fastest installed runtime.
+        model: A run folder, an export, a saved detector (`.keras`) or `starter`.
+        fastest: Convert all but an export, once, for the fastest installed runtime.
 
     Returns:
         A `TrainedModel`, with `predict` for files, `detect` for pixels, and `metadata`.
 
     Example:
-        model = tfdefect.load("runs/demo", fastest=True)
+        >>> model = tfdefect.load("runs/demo", fastest=True)
     """
     path = Path(model)
     starter.announce_starter(path)

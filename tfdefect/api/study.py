@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfdefect.errors import UserError
-from tfdefect.files import write_text
-from tfdefect.run_folder import RunFolder
+from tfdefect.files import as_paths, locked, write_text
 from tfdefect.studies.definition import Study, read_study
 from tfdefect.studies.plan import Trial, plan_trials
 
@@ -54,7 +52,6 @@ class PlannedStudy:
         from tfdefect.studies.comparison import ComparisonBuilder
         from tfdefect.studies.page import write_study
         from tfdefect.studies.running import load_datasets, run_trials
-        from tfdefect.training.run_record import locked
 
         out = self.out
         if out.exists() and not (out / STUDY_FILE).exists() and any(out.iterdir()):
@@ -64,7 +61,7 @@ class PlannedStudy:
         write_text(out / STUDY_FILE, self.definition.model_dump_json(indent=2))
         failed = []
         if train:
-            with locked(RunFolder(out)):
+            with locked(out, f"Another process is training in {out}."):
                 failed = run_trials(self.trials)
         comparison = builder.build()
         write_study(out, comparison)
@@ -91,7 +88,7 @@ def plan_study(
     folder = Path(out) if out else Path("runs", f"study-{Path(source).stem}")
     try:
         trials = plan_trials(
-            definition, _as_paths(data), folder, settings or {}, epochs, only, _as_paths(pretraining_data)
+            definition, as_paths(data), folder, settings or {}, epochs, only, as_paths(pretraining_data)
         )
     except UserError as error:
         raise UserError(f"{source}: {error}") from None
@@ -113,10 +110,6 @@ def study(source: str | Path, data: DataPaths, out: str | Path | None = None, **
         A `StudyResult`, with the folder's `path`, the `comparison`, the `failed` runs and `to_dataframe()`.
 
     Example:
-        >>> tfdefect.study("cstd-heads", "photos/", seeds=[0, 1, 2]).to_dataframe()
+       >>> >>> tfdefect.study("cstd-heads", "photos/", seeds=[0, 1, 2]).to_dataframe()
     """
     return plan_study(source, data, out, **options).run()
-
-
-def _as_paths(paths: DataPaths) -> tuple[str, ...]:
-    return tuple(map(str, [paths] if isinstance(paths, str | os.PathLike) else paths))

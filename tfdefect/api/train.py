@@ -8,14 +8,14 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfdefect.config import Config, preset, read_changes
 from tfdefect.config.base import flatten
 from tfdefect.errors import UserError
-from tfdefect.files import writing
+from tfdefect.files import as_paths, locked, writing
 from tfdefect.nvidia import has_card
 from tfdefect.run_folder import RunFolder
 from tfdefect.startup import start_tensorflow
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from tfdefect.records import Dataset
 
 log = logging.getLogger(__name__)
-
-SYNTHETIC = "These are synthetic scenes: the figures show that training works, and say nothing about real photos."
 
 
 @dataclass(frozen=True)
@@ -68,32 +66,31 @@ def train(
     """Train a detector, choose its thresholds, export it and score it, as `train.py` does.
 
     Args:
-        data: one or more data sets, in any format that we read. By default, synthetic scenes.
-        model: a preset. By default, the best fit for this machine.
-        out: the run folder. By default `runs/PRESET`.
-        epochs: instead of the preset's.
-        config: a YAML file of settings that change the preset.
-        settings: further changes, such as `{"train.rate": 1e-3}`. docs/settings.md lists them.
-        resume: continue the run in `out`.
-        backbone: your own Keras model, or its `.keras` file, in place of a CSTD preset's backbone.
+        data: One or more data sets, in any format that we read. By default, synthetic scenes.
+        model: A preset. By default, the best fit for this machine.
+        out: The run folder. By default `runs/PRESET`.
+        epochs: Instead of the preset's.
+        config: A YAML file of settings that change the preset.
+        settings: Further changes, such as `{"train.rate": 1e-3}`. docs/settings.md lists them.
+        resume: Continue the run in `out`.
+        backbone: Your own Keras model, or its `.keras` file, in place of a CSTD preset's backbone.
         callbacks: Keras callbacks. Their logs hold the columns of `history.csv`, such as `loss` and `val_map50`.
 
     Returns:
         The `Run`, with its `path` and `evaluation`.
 
     Example:
-        stopping = keras.callbacks.EarlyStopping("val_map50", mode="max", patience=20)
-        run = tfdefect.train("photos/", "cstd-lite", "runs/mine", callbacks=[stopping])
+        >>> stopping = keras.callbacks.EarlyStopping("val_map50", mode="max", patience=20)
+        >>> run = tfdefect.train("photos/", "cstd-lite", "runs/mine", callbacks=[stopping])
     """
     changes = read_changes(Path(config)) if config else {}
     named = changes.pop("preset", None)
     model = model or (str(named) if named else None)
     changes |= dict(flatten(settings or {})) | ({} if epochs is None else {"train.epochs": epochs})
-    paths = [str(path) for path in ([data] if isinstance(data, str | os.PathLike) else data or [])]
     if resume and out is None:
         raise UserError("--resume needs --out, to know which run to continue.")
     with backbone_setting(backbone) as own_backbone:
-        request, worker = _Request(tuple(paths), model, changes | own_backbone), read_worker()
+        request, worker = _Request(as_paths(data or ()), model, changes | own_backbone), read_worker()
         if worker.world_size == 1:
             return _run_chief(request, out, resume, callbacks)
 
@@ -147,9 +144,10 @@ class _Request:
         """Read the data, or else the synthetic `scenes`, and resolve the settings that depend on it."""
         # Imported here so that a mistyped setting is refused at once.
         from tfdefect.datasets.demo import write_demo_scenes
-        from tfdefect.datasets.prepare import describe_splits
+        from tfdefect.datasets.leaks.manifest import describe_splits
+        from tfdefect.datasets.prepare import prepare_for_training
         from tfdefect.datasets.statistics import check_box_sizes, compute_box_stats
-        from tfdefect.training.resolve import resolve_config, split_dataset
+        from tfdefect.training.resolve import resolve_config
 
         config, paths = self.config(followed), self.data or (followed.data if followed else ())
         if config.backbone_file and not Path(config.backbone_file).is_file():
@@ -164,7 +162,7 @@ class _Request:
             with writing(scenes):
                 write_demo_scenes(scenes)
         log.info("Reading and checking the photos.")
-        dataset = split_dataset(list(paths) or scenes, config.data)
+        dataset = prepare_for_training(list(paths) or scenes, config.data)
         sources = tuple(str(Path(path).resolve()) if Path(path).exists() else path for path in paths)
         config = resolve_config(config, dataset)
         check_box_sizes(compute_box_stats(dataset.splits["train"], config), dataset.classes).raise_or_log()
@@ -179,7 +177,7 @@ def _run_chief(request: _Request, out: str | Path | None, resume: bool, callback
         request.config(None)  # a mistyped setting leaves no folder behind
         if resume and not (request.data or request.model or (run.path / run_record.SCENES).exists()):
             raise UserError(f"{out} holds no run to resume.")
-    with run_record.locked(run):
+    with locked(run.path, f"Another process is training in {run.path}."):
         run_record.refuse_occupied(run, resume)  # another process may have come and gone since
         stored = run_record.read_plan(run) if run.record.exists() else None
         if resume and not stored:
@@ -199,9 +197,7 @@ def _run_chief(request: _Request, out: str | Path | None, resume: bool, callback
             plan = replace(plan, config=plan.config.with_settings({"model.backbone": own}))
         if not join_cluster().is_single_process:
             join_cluster().broadcast(run_record.encode_plan(plan))
-        scored, notes = ("val", []) if plan.data else ("test", [SYNTHETIC])
-        on_ready = partial(run_record.write_plan, run, plan)
-        evaluation = train_run(run, plan.config, dataset, scored, notes, on_ready, callbacks)
+        evaluation = train_run(run, plan, dataset, callbacks)
     return Run(run.path, evaluation)
 
 

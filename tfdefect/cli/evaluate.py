@@ -8,31 +8,20 @@ from tfdefect.cli.prediction_options import add_prediction_options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     scored = parser.add_mutually_exclusive_group(required=True)
-    scored.add_argument("model", nargs="?", metavar="MODEL", help="a run folder or an export")
+    scored.add_argument("model", nargs="?", metavar="MODEL", help="a run folder, an export or a saved detector")
     scored.add_argument("--predictions", type=Path, metavar="RESULTS.json", help="a COCO results file, from any tool")
     add = parser.add_argument
     add("--data", action="append", required=True, metavar="PATH", help="labelled photos; repeat to merge")
     add("--split", metavar="NAME", help="default: val, else test, else the only one")
     add("--out", type=Path, metavar="DIR", help="write metrics.json and report.html here")
     add("--format", metavar="NAME", help="the label format, where two fit")
-    add("--defect", action="append", metavar="CLASS", help="a class that makes a photo defective; repeatable")
+    add("--defect", dest="defect_classes", action="append", metavar="CLASS", help="makes a photo defective; repeatable")
     add_prediction_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from tfdefect.api.evaluate import evaluate
 
-    evaluation = evaluate(
-        arguments.model,
-        arguments.data,
-        predictions=arguments.predictions,
-        split=arguments.split,
-        out=arguments.out,
-        format=arguments.format,
-        tiles=arguments.tiles,
-        threshold=arguments.threshold,
-        defect_classes=arguments.defect,
-    )
-    print(evaluation)
+    print(evaluate(**vars(arguments)))
     print(f"\nReport: {arguments.out / 'report.html'}" if arguments.out else "\nAdd --out DIR for a report.")
     return 0

@@ -10,7 +10,7 @@ from tfdefect.inference.runtimes.base import Precision
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, metavar="RUN", help="a run folder, or its SavedModel")
+    add("model", type=Path, metavar="RUN", help="a run folder, its SavedModel, or a saved detector")
     add("--format", required=True, choices=FORMAT_NAMES)
     add("--out", required=True, type=Path, metavar="PATH", help="a new folder, or an .onnx, .xml or .tflite file")
     add("--precision", choices=get_args(Precision), default="float32", help="(default: float32)")
@@ -27,14 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from tfdefect.api.export import export
 
-    result = export(
-        arguments.model,
-        arguments.format,
-        arguments.out,
-        precision=arguments.precision,
-        data=arguments.data,
-        max_drop=arguments.max_drop,
-    )
+    result = export(**vars(arguments))
     print(f"Against the source, {result.deviation}.")
     if result.map50 is not None and result.source_map50 is not None:
         print(f"mAP50 is {100 * result.map50:.2f}, and the source's {100 * result.source_map50:.2f}.")

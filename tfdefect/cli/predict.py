@@ -1,7 +1,5 @@
 """`tfdefect predict`."""
 
-from __future__ import annotations
-
 import argparse
 import logging
 from pathlib import Path
@@ -18,7 +16,7 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "The exit code is 0 if every photo was examined, 1 if some were not, and 2 if the job failed."
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a run folder or an export")
+    add("model", metavar="MODEL", help="a run folder, an export or a saved detector")
     add("photos", nargs="+", metavar="PHOTOS", help="photos, videos, folders (with their subfolders) or quoted globs")
     add("--out", type=Path, required=True, metavar="DIR", help="the output folder; an interrupted job there continues")
     add_prediction_options(parser)
@@ -45,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     return conclude(predictor.predict(arguments.photos, arguments.out, **options), arguments.out)
 
 
-def conclude(inspection: Inspection, out: Path) -> int:
+def conclude(inspection: "Inspection", out: Path) -> int:
     """Print the outcome, and return its exit code."""
     print(f"{inspection}\n\nReport: {out / 'report.html'}\nTables: {out / 'photos.csv'}, {out / 'detections.csv'}")
     return 1 if inspection.unexamined else 0

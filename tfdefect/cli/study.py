@@ -13,7 +13,7 @@ from tfdefect.studies.definition import builtin_studies, read_study
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("study", nargs="?", metavar="STUDY", help="a YAML file, or a ready study's name (default: list those)")
+    add("study", nargs="?", metavar="STUDY", help="a YAML file, or a built-in study's name (default: list those)")
     add("--data", action="append", default=[], metavar="PATH", help="labelled photos; repeat to merge")
     add("--out", type=Path, metavar="DIR", help="the study's folder; one begun is continued (default: runs/study-NAME)")
     add("--seeds", type=int, nargs="+", metavar="SEED", help="train each variant once for each, e.g. 0 1 2")
@@ -61,9 +61,10 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.data:
         raise UserError("A study needs labelled photos. Give them with --data.")
     result = planned.run(train=not arguments.report)
-    from tfdefect.studies.tables import display_tables, format_table, table_notes
+    from tfdefect.studies.tables import display_tables, table_notes
+    from tfdefect.tables import text_table
 
-    tables = map(format_table, display_tables(result.comparison).values())
+    tables = (text_table(table, "simple") for table in display_tables(result.comparison).values())
     print(*tables, "\n".join(table_notes(result.comparison)), f"Report: {result.path / 'report.html'}", sep="\n\n")
     for trial in result.failed:
         print(f"error: {trial} failed; its message is above. The same command tries it again.", file=sys.stderr)

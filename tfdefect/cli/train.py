@@ -34,21 +34,11 @@ def setting(text: str) -> tuple[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    result = train(
-        arguments.data,
-        arguments.model,
-        arguments.out,
-        epochs=arguments.epochs,
-        config=arguments.config,
-        settings=dict(arguments.set),
-        resume=arguments.resume,
-        backbone=arguments.backbone,
-    )
+    options = dict(vars(arguments))
+    result = train(settings=dict(options.pop("set")), **options)
     if not read_worker().is_chief:
         print("Finished. The chief has written the run folder.")
         return 0
-    from tfdefect.evaluation.summary import text_summary
-
-    print(text_summary(result.evaluation.metrics))
+    print(result.evaluation)
     print(f"\nReport:     {result.path / 'report.html'}\nSavedModel: {result.saved_model}")
     return 0

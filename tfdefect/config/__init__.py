@@ -25,7 +25,7 @@ def preset(name: str) -> Config:
         A frozen config, whose `with_settings` gives a changed copy.
 
     Example:
-        config = tfdefect.preset("cstd-lite").with_settings({"train.rate": 1e-3})
+        >>> config = tfdefect.preset("cstd-lite").with_settings({"train.rate": 1e-3})
     """
     if name not in PRESETS:
         raise UserError(

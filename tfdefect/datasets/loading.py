@@ -16,6 +16,7 @@ from tfdefect.datasets.labels import NO_SPLIT, Box, RawLabels, RawObject, RawPho
 from tfdefect.datasets.listing import Listing, infer_source_splits, infer_split
 from tfdefect.datasets.problems import UNREADABLE_PHOTOS, Problems
 from tfdefect.errors import UserError
+from tfdefect.files import as_paths
 from tfdefect.media.photos import Header, read_header
 from tfdefect.records import Dataset, Photo
 
@@ -41,7 +42,7 @@ def load_dataset(paths: DataPaths, format: str | None = None) -> Dataset:
         A `Dataset`: `classes` holds the class names, and `splits` each split's photos with their annotations.
 
     Example:
-        >>> boxes = tfdefect.load_dataset("towers").splits["train"][0].annotations.boxes  # [N,4] xyxy in pixels
+       >>> >>> boxes = tfdefect.load_dataset("towers").splits["train"][0].annotations.boxes  # [N,4] xyxy in pixels
     """
     dataset, problems = index_dataset(paths, format)
     problems.raise_or_log()
@@ -56,10 +57,8 @@ def index_dataset(
     With `labels_only` the photos need not exist, and are assumed to have the sizes that their labels state.
     """
     problems = Problems()
-    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if not given:
+    if not (located := list(map(_locate, as_paths(paths)))):
         raise UserError("no data set was given")
-    located = [_locate(path) for path in given]
     sources = [
         _read_source(Listing(path, problems, labels_only=labels_only), name, format)
         for path, name in zip(located, _source_names(located), strict=True)
@@ -109,8 +108,8 @@ def with_unique_ids(photos: Sequence[Photo]) -> tuple[Photo, ...]:
     return tuple(replace(photo, id=number) for number, photo in enumerate(photos, 1))
 
 
-def _locate(path: str | os.PathLike[str]) -> Path:
-    if os.fspath(path) == "cplid" and not Path(path).exists():
+def _locate(path: str) -> Path:
+    if path == "cplid" and not Path(path).exists():
         return download_cplid()
     return Path(path).expanduser()
 

@@ -4,8 +4,8 @@ import itertools
 import logging
 from dataclasses import replace
 
+from tfdefect.config.sections import DataSettings
 from tfdefect.datasets.checks import check_splits, find_leaks, verify_dataset
-from tfdefect.datasets.leaks.manifest import describe_splits, trained_on
 from tfdefect.datasets.loading import DataPaths, with_unique_ids
 from tfdefect.datasets.problems import NOTHING_TO_LEARN
 from tfdefect.datasets.splits import extend_split, group_keys, stratified_split
@@ -13,33 +13,19 @@ from tfdefect.datasets.statistics import target_labels
 from tfdefect.errors import UserError
 from tfdefect.records import Dataset, Photo
 
-__all__ = ["describe_splits", "prepare_for_training", "trained_on"]
-
 log = logging.getLogger(__name__)
 
 Photos = tuple[Photo, ...]
 
 
-def prepare_for_training(
-    paths: DataPaths,
-    *,
-    val_fraction: float = 0.2,
-    seed: int = 0,
-    group_by: str | None = None,
-    folds: int = 0,
-    fold: int = 0,
-    format: str | None = None,
-) -> Dataset:
+def prepare_for_training(paths: DataPaths, settings: DataSettings = DataSettings()) -> Dataset:  # noqa: B008 (frozen)
     """A checked data set with `train` and `val`, and `test` if it has one. Errors raise; warnings are logged.
 
     Without a validation split, `val_fraction` of the photos become one. With `folds`, all but the test photos are
     pooled and fold number `fold` validates. `group_by` is explained at `splits.group_keys`.
     """
-    if not 0 < val_fraction < 1 or folds == 1 or not 0 <= fold < max(folds, 1):
-        raise UserError(
-            "val_fraction lies between 0 and 1, folds is 0 or at least 2, and fold runs from 0 to folds - 1"
-        )
-    dataset, problems = verify_dataset(paths, format)
+    seed, group_by, folds = settings.split_seed, settings.group_by, settings.folds
+    dataset, problems = verify_dataset(paths, settings.format)
     problems.raise_errors()
     train, pool, val, test = _initial_splits(dataset.splits, pool_all=bool(folds))
 
@@ -48,11 +34,11 @@ def prepare_for_training(
     train, pool = (tuple(photo for photo in photos if photo not in copies) for photos in (train, pool))
     problems.raise_errors()
     if pool:
-        fractions = [1 / folds] * folds if folds else [1 - val_fraction, val_fraction]
+        fractions = [1 / folds] * folds if folds else [1 - settings.val_fraction, settings.val_fraction]
         if val:
             is_val = extend_split(pool, (train, val), fractions, seed, group_by) == 1
         else:
-            is_val = stratified_split(pool, fractions, seed, group_by) == (fold if folds else 1)
+            is_val = stratified_split(pool, fractions, seed, group_by) == (settings.fold if folds else 1)
         log.info("Held out %d of %d photos for validation (seed %d).", is_val.sum(), len(pool), seed)
         train, val = train + tuple(itertools.compress(pool, ~is_val)), val + tuple(itertools.compress(pool, is_val))
     if group_by:

@@ -20,16 +20,16 @@ def build_detector(
     """The detector that `config` describes. `tfdefect.create_detector` also fits the config to your data.
 
     Args:
-        config: a preset, with `model.size` set unless there is a `network`.
+        config: A preset, with `model.size` set unless there is a `network`.
         num_classes: K, without background.
-        network: one from `build_cstd` or `build_ssd`, to use instead of a new one.
-        metadata: class names, thresholds and so on. By default the classes are named "0", "1", ...
+        network: One from `build_cstd` or `build_ssd`, to use instead of a new one.
+        metadata: Class names, thresholds and so on. By default the classes are named "0", "1", ...
 
     Returns:
         A `Detector`, not yet compiled.
 
     Example:
-        detector = build_detector(tfdefect.preset("cstd-lite").with_settings({"model.size": 320}), 2)
+        >>> detector = build_detector(tfdefect.preset("cstd-lite").with_settings({"model.size": 320}), 2)
     """
     detector_class = resolve_name(config.detector_class)
     network = network or detector_class.build_network(num_classes, config.model)

@@ -57,10 +57,10 @@ class KerasTrainer(keras.Model):
         """As `keras.Model.compile`, without a `loss`: the detector has its own.
 
         Args:
-            optimizer: by default Adam, or SGD where the preset has it, at the preset's backbone learning rate.
+            optimizer: By default Adam, or SGD where the preset has it, at the preset's backbone learning rate.
 
         Example:
-            detector.compile(keras.optimizers.AdamW(keras.optimizers.schedules.CosineDecay(1e-3, 5000)))
+            >>> detector.compile(keras.optimizers.AdamW(keras.optimizers.schedules.CosineDecay(1e-3, 5000)))
         """
         if loss is not None:
             raise UserError("A detector has its own losses. Change them with settings such as loss.box_weight.")
@@ -81,13 +81,13 @@ class KerasTrainer(keras.Model):
         """As `keras.Model.fit`, with the preset's augmentation. Images of another size are letterboxed.
 
         Args:
-            x, validation_data: batched datasets, from `tfdefect.tf_dataset` or in the same format.
+            x, validation_data: Batched datasets, from `tfdefect.tf_dataset` or in the same format.
 
         Returns:
             The `History` of the loss and its terms.
 
         Example:
-            detector.fit(train, epochs=20, callbacks=[tfdefect.callbacks.MeanAveragePrecision(val)])
+            >>> detector.fit(train, epochs=20, callbacks=[tfdefect.callbacks.MeanAveragePrecision(val)])
         """
         validation_data = None if validation_data is None else self._prepare(validation_data)
         callbacks, kwargs = [_EpochState(), *keras.tree.flatten(callbacks or [])], {"shuffle": False, **kwargs}

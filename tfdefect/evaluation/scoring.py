@@ -74,8 +74,8 @@ def score(
         An `Evaluation`, whose `metrics` are fractions from 0 to 1, counts, or None where undefined.
 
     Example:
-        >>> result = tfdefect.evaluate("runs/demo", "runs/demo/scenes")
-        >>> score(result.photos, result.detections, result.classes).metrics["map50"]
+       >>> >>> result = tfdefect.evaluate("runs/demo", "runs/demo/scenes")
+       >>> >>> score(result.photos, result.detections, result.classes).metrics["map50"]
     """
     if not photos:
         raise UserError("There are no photos to score.")

@@ -34,8 +34,8 @@ def choose_thresholds(
         A threshold for each class. One without any true positive gets 0.1.
 
     Example:
-        >>> result = tfdefect.evaluate("runs/demo", "runs/demo/scenes")
-        >>> thresholds = choose_thresholds(result.photos, result.detections, result.classes, recall=0.95)
+       >>> >>> result = tfdefect.evaluate("runs/demo", "runs/demo/scenes")
+       >>> >>> thresholds = choose_thresholds(result.photos, result.detections, result.classes, recall=0.95)
     """
     if recall is not None and not 0 < recall <= 1:
         raise UserError(f"The recall to reach must be above 0 and at most 1, not {recall}.")

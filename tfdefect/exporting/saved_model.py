@@ -16,7 +16,7 @@ from tfdefect.exporting.warmup import write_warmup
 from tfdefect.files import replacing
 from tfdefect.inference.dense import DenseModel
 from tfdefect.inference.predictor import Predictor
-from tfdefect.inference.runtimes.tensorflow import tensorflow_runtime
+from tfdefect.inference.runtimes.saved_model import tensorflow_runtime
 from tfdefect.metadata import SAVED_MODEL_METADATA, Metadata
 from tfdefect.ops.letterbox import letterbox, letterboxed_size, resize
 from tfdefect.records import Detections

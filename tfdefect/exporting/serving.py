@@ -109,10 +109,7 @@ def _detect_tiled(
         lambda start, _: start < tf.shape(tiles)[0],
         add_batch,
         (0, {key: value[None] for key, value in whole.items()}),
-        shape_invariants=(
-            tf.TensorShape([]),
-            {key: [None, *spec.shape] for key, spec in detections_spec(limit).items()},
-        ),
+        shape_invariants=(tf.TensorShape([]), {key: [None] + value.shape for key, value in whole.items()}),  # noqa: RUF005
         parallel_iterations=1,
     )
     windows = tf.cast(tf.concat([[[0, 0, width, height]], tiles], axis=0), tf.float32)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfdefect.inference.loading import is_keras_model, load_detector, load_in_tensorflow, saved_model_of
 from tfdefect.inference.runtimes.base import Graph
-from tfdefect.inference.runtimes.tensorflow import saved_model_runtime
+from tfdefect.inference.runtimes.saved_model import saved_model_runtime
 
 
 class ExportSource:

@@ -1,7 +1,6 @@
 """File names inside an output folder."""
 
 JOURNAL = "progress.sqlite"
-LOCK = ".lock"
 CROPS = "crops"
 ANNOTATED = "annotated"
 

@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from filelock import FileLock, Timeout
-
 from tfdefect.errors import UserError
-from tfdefect.files import replacing
+from tfdefect.files import locked, replacing
 from tfdefect.flight import layout, prelabels, tables
 from tfdefect.flight.journal import Journal, open_journal
 from tfdefect.flight.results import Job, PhotoResult
@@ -26,13 +24,10 @@ def open_output_folder(folder: Path, job: Job) -> Iterator[Journal]:
         for name in (*layout.SUMMARIES, layout.CROPS, layout.ANNOTATED):
             if (folder / name).exists():
                 raise UserError(f"{folder / name} would be overwritten. Choose another --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(folder / layout.LOCK, blocking=False), open_journal(folder, create=True) as journal:
-            journal.start(job)
-            yield journal
-    except Timeout:
-        raise UserError(f"{folder} is in use by another process. Each shard needs its own --out.") from None
+    refusal = f"{folder} is in use by another process. Each shard needs its own --out."
+    with locked(folder, refusal), open_journal(folder, create=True) as journal:
+        journal.start(job)
+        yield journal
 
 
 def remove_summaries(folder: Path) -> None:

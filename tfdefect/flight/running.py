@@ -77,7 +77,7 @@ def merge_shards(folders: Sequence[str | Path], out: str | Path) -> Inspection:
         The `Inspection` of the whole job. What a shard left undone is `not examined`.
 
     Example:
-        >>> tfdefect.merge_shards(["part-1", "part-2"], "all-findings").unexamined
+       >>> >>> tfdefect.merge_shards(["part-1", "part-2"], "all-findings").unexamined
     """
     out = Path(out)
     if not folders or out.resolve() in [Path(folder).resolve() for folder in folders]:

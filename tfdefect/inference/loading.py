@@ -12,7 +12,7 @@ from tfdefect.errors import UserError
 from tfdefect.inference import starter
 from tfdefect.inference.runtimes import CONVERTED
 from tfdefect.inference.runtimes.base import Runtime, reading
-from tfdefect.inference.runtimes.tensorflow import saved_model_runtime
+from tfdefect.inference.runtimes.saved_model import saved_model_runtime
 from tfdefect.metadata import SAVED_MODEL_METADATA, Metadata, read_metadata
 from tfdefect.nvidia import check_gpus
 from tfdefect.run_folder import RunFolder
@@ -77,13 +77,13 @@ def load_detector(model: str | os.PathLike[str]) -> Detector:
     """A trained detector as a float32 `keras.Model`, to train further or to look into.
 
     Args:
-        model: a finished run, a `.keras` file that `Detector.save` wrote, or `starter`.
+        model: A finished run, a `.keras` file that `Detector.save` wrote, or `starter`.
 
     Returns:
         The `Detector`, not compiled. A run gives its best weights.
 
     Example:
-        detector = tfdefect.load_detector("runs/demo")
+        >>> detector = tfdefect.load_detector("runs/demo")
     """
     run = RunFolder(path := Path(model))
     if not is_keras_model(path):
@@ -111,13 +111,13 @@ def load_network(model: str | os.PathLike[str]) -> keras.Model:
     """The functional network of a trained model.
 
     Args:
-        model: as for `load_detector`.
+        model: As for `load_detector`.
 
     Returns:
         A `keras.Model` that gives raw outputs for each anchor: no decoding, no NMS.
 
     Example:
-        tfdefect.load_network("starter").summary()
+        >>> tfdefect.load_network("starter").summary()
     """
     run = RunFolder(Path(model))
     if is_keras_model(run.path):

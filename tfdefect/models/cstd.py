@@ -25,14 +25,14 @@ def build_cstd(
 
     Args:
         num_classes: K, without background.
-        settings: the `model` section of a CSTD preset, with its `size` set. By default the paper's.
-        backbone: your own model from ImageNet-normalised images to a list of three maps, at strides 8, 16 and 32.
+        settings: The `model` section of a CSTD preset, with its `size` set. By default the paper's.
+        backbone: Your own model from ImageNet-normalised images to a list of three maps, at strides 8, 16 and 32.
 
     Returns:
         A model from float [B,H,W,3] RGB, 0 to 255, to raw `boxes` [B,A,4], `classes` [B,A,K] and `confidence` [B,A,1].
 
     Example:
-        network = tfdefect.build_cstd(3, tfdefect.preset("cstd").model)
+        >>> network = tfdefect.build_cstd(3, tfdefect.preset("cstd").model)
     """
     settings = settings or CstdModelSettings()
     if settings.size is None:

@@ -24,14 +24,14 @@ def build_ssd(num_classes: int, settings: SsdModelSettings | None = None) -> ker
 
     Args:
         num_classes: K, without background.
-        settings: the `model` section of an SSD preset. By default the paper's.
+        settings: The `model` section of an SSD preset. By default the paper's.
 
     Returns:
         A model from float [B,300,300,3] RGB, 0 to 255, to raw `boxes` [B,8732,4] and `classes` [B,8732,K+1], with
         background first.
 
     Example:
-        network = tfdefect.build_ssd(3, tfdefect.preset("ssd-baseline").model)
+        >>> network = tfdefect.build_ssd(3, tfdefect.preset("ssd-baseline").model)
     """
     settings = settings or SsdModelSettings()
     images, normalised = image_input(settings.size)

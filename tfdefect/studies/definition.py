@@ -112,13 +112,13 @@ def read_study(source: str | Path, overrides: Mapping[str, Any] | None = None) -
         The `Study`, with the fields of the file as attributes.
 
     Example:
-        >>> [variant.name for variant in tfdefect.read_study("ssd-ablation").variants]
+       >>> >>> [variant.name for variant in tfdefect.read_study("ssd-ablation").variants]
     """
     path, builtin = Path(source), builtin_studies()
     if not path.is_file():
         if str(source) not in builtin:
             raise UserError(
-                f"'{source}' is neither a file nor a ready study. Did you mean "
+                f"'{source}' is neither a file nor a built-in study. Did you mean "
                 f"'{nearest(str(source), list(builtin))}'? There are: {', '.join(builtin)}."
             )
         path = builtin[str(source)]

@@ -11,12 +11,13 @@ from pathlib import Path
 
 import yaml
 
-from tfdefect.datasets.prepare import describe_splits
+from tfdefect.datasets.leaks.manifest import describe_splits
+from tfdefect.datasets.prepare import prepare_for_training
 from tfdefect.errors import UserError
 from tfdefect.records import Dataset
 from tfdefect.signals import catch_stop_signals
 from tfdefect.studies.plan import Trial
-from tfdefect.training.resolve import resolve_config, split_dataset
+from tfdefect.training.resolve import resolve_config
 from tfdefect.training.run_record import Plan, read_plan, require_same_plan
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 def load_datasets(trials: Sequence[Trial]) -> dict[Trial, Dataset]:
     """Each trial's data, split as for its training. Refuses unusable data, and existing runs that do not match."""
-    datasets, prepare = {}, cache(split_dataset)
+    datasets, prepare = {}, cache(prepare_for_training)
     for trial in trials:
         datasets[trial] = dataset = prepare(trial.data, trial.config.data)
         if trial.split not in dataset.splits:

@@ -5,9 +5,8 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from tabulate import tabulate
-
 from tfdefect.studies.rows import MAIN_METRIC, Comparison, ComparisonRow
+from tfdefect.tables import text_table
 
 Table = list[list[str]]  # the first row is the header
 DASH = "–"  # in place of an undefined value
@@ -36,13 +35,9 @@ def display_tables(comparison: Comparison) -> dict[str, Table]:
 def markdown(comparison: Comparison) -> str:
     parts = [f"# {_escape_markdown(comparison.title)}"]
     for title, table in display_tables(comparison).items():
-        parts += [f"## {title}", format_table([list(map(_escape_markdown, line)) for line in table], "pipe")]
+        parts += [f"## {title}", text_table([list(map(_escape_markdown, line)) for line in table], "pipe")]
     parts.append("\n".join(f"- {_escape_markdown(note)}" for note in table_notes(comparison)))
     return "\n\n".join(parts) + "\n"
-
-
-def format_table(table: Table, style: str = "simple") -> str:
-    return tabulate(table, "firstrow", style, disable_numparse=True, colglobalalign="right", colalign=["left"])
 
 
 def table_notes(comparison: Comparison) -> list[str]:

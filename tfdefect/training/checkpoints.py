@@ -32,7 +32,7 @@ class Progress:
     best_epoch: int = 0
     best_weights: dict[str, np.ndarray] = field(default_factory=dict)  # by path
     stopped_early: bool = False  # by a callback, which finishes the run
-    rate_scale: float = 1.0  # what callbacks have made of the learning rate
+    peak_rate: float | None = None  # `train.rate` at the end of the last epoch, if callbacks have changed it
 
 
 def list_checkpoints(folder: Path) -> list[Path]:

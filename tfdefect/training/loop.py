@@ -96,6 +96,8 @@ class Loop:
             if cluster.any(stop.is_set()):
                 raise KeyboardInterrupt(f"Stopped and saved before the export. {how_to_continue(self.run)}")
         self._refuse_skipping(sum(row["skipped_steps"] for row in progress.history) / progress.step, "its")
+        if progress.history:  # which only the chief keeps
+            self._notify("on_train_end", **progress.history[-1])
 
     def _notify(self, hook: str, *arguments: int, **logs: Any) -> None:
         if self.callbacks:
@@ -106,10 +108,14 @@ class Loop:
         """Pass on to every worker what the chief's callbacks have asked for, and say whether to go on."""
         if not self.progress.stopped_early:
             self._notify("on_epoch_begin", epoch)
-        message = json.dumps([self.progress.stopped_early, self.progress.rate_scale])
+        message = json.dumps([self.progress.stopped_early, self._rate_scale()])
         stopped, rate_scale = json.loads(self.cluster.broadcast(message.encode()))
         self.step.rate_scale.assign(rate_scale)
         return not stopped
+
+    def _rate_scale(self) -> float:
+        peak_rate = self.callbacks.peak_rate if self.callbacks else self.progress.peak_rate
+        return 1.0 if peak_rate is None else peak_rate / float(np.float32(self.config.train.rate))
 
     def _refuse_skipping(self, share: float, which: str) -> None:
         if share > MAX_SKIPPED:
@@ -139,11 +145,14 @@ class Loop:
         scores = self._validate(epoch) if validated else dict.fromkeys(("val_loss", "val_map50", "val_ap"))
         losses, skipped = self._take_totals()
         seconds = round(time.monotonic() - self._started, 1)
-        rate = schedule.rate(progress.step - 1) * progress.rate_scale
+        rate = schedule.rate(progress.step - 1) * self._rate_scale()
         row = {"epoch": epoch, "seconds": seconds, "rate": rate, **losses, **scores, "skipped_steps": skipped}
         progress.history.append(row)
         self._notify("on_epoch_end", epoch - 1, **row)
-        if self.callbacks and self.callbacks.stop_requested and progress.step < schedule.steps:
+        if self.callbacks and (progress.peak_rate is not None or self._rate_scale() != 1):
+            # only now, as a resume in mid-epoch repeats `on_epoch_begin`
+            progress.peak_rate = self.callbacks.peak_rate
+        if self.callbacks and self.callbacks.detector.stop_training and progress.step < schedule.steps:
             row |= scores if validated else self._validate(epoch)
             progress.stopped_early = True
         with self._saved_on_failure():
@@ -162,7 +171,7 @@ class Loop:
         score = (scores["val_map50"] or 0) + (scores["val_ap"] or 0)
         if score >= progress.best_score:
             progress.best_score, progress.best_epoch = score, epoch
-            progress.best_weights = {path: np.asarray(weight) for path, weight in self.step.averaged_weights.items()}
+            progress.best_weights = {path: weight.numpy() for path, weight in self.step.averaged_weights.items()}
         return scores
 
     def _take_totals(self) -> tuple[Scores, int]:

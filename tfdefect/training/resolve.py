@@ -5,21 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfdefect.config import Config
-from tfdefect.config.sections import DataSettings
-from tfdefect.datasets.loading import DataPaths
-from tfdefect.datasets.prepare import prepare_for_training
 from tfdefect.datasets.statistics import MIN_BOX_SIZE, resize_scales, target_labels, target_sizes
 from tfdefect.metadata import Metadata, default_metadata, defect_classes_of
 from tfdefect.records import Dataset
 from tfdefect.training.run_record import describe_source
 
 LOST_SHARE = 0.2  # of a class's boxes, above which whole photos will not do
-
-
-def split_dataset(paths: DataPaths, settings: DataSettings) -> Dataset:
-    """Read, check and split the data."""
-    options = settings.model_dump()
-    return prepare_for_training(paths, seed=options.pop("split_seed"), **options)
 
 
 def resolve_config(config: Config, dataset: Dataset) -> Config:

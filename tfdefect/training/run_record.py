@@ -2,26 +2,22 @@
 
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from tfdefect.config import Config, parse_config, read_config
 from tfdefect.errors import UserError
-from tfdefect.files import PARTIAL_PREFIX, replacing, write_text, writing
+from tfdefect.files import LOCK, PARTIAL_PREFIX, replacing, write_text
 from tfdefect.inference.loading import is_keras_model, load_detector
 from tfdefect.inference.starter import is_starter, starter_config, starter_metadata
 from tfdefect.run_folder import RunFolder
 from tfdefect.training.checkpoints import list_checkpoints
 
-LOCK = ".lock"
 SCENES = "scenes"  # the folder of a run's synthetic photos
 SHOWN = 5  # differences named in a message
 # These say how the work is carried out or where files are, so they may differ between machines.
@@ -83,22 +79,6 @@ def _holds_only_set_up(run: RunFolder) -> bool:
     names = {path.name.removeprefix(PARTIAL_PREFIX) for path in run.path.iterdir()}
     set_up = {LOCK, SCENES, *(path.name for path in (run.config, run.splits, run.backbone, run.record))}
     return not names or (LOCK in names and names <= set_up)
-
-
-@contextmanager
-def locked(run: RunFolder) -> Iterator[None]:
-    """Hold the folder against other processes. The system lets go of it however this one ends."""
-    lock = FileLock(run.path / LOCK, timeout=0)
-    with writing(run.path):
-        run.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise UserError(f"Another process is training in {run.path}.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def write_plan(run: RunFolder, plan: Plan) -> None:

@@ -4,11 +4,9 @@ import functools
 import logging
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import keras
-import numpy as np
 
 from tfdefect.config import Config
 from tfdefect.detectors import Detector, build_detector
@@ -22,19 +20,23 @@ from tfdefect.pipeline.views import Views
 from tfdefect.records import Dataset
 from tfdefect.reports.evaluation_page import METRICS_FILE, REPORT_FILE, write_evaluation
 from tfdefect.run_folder import RunFolder
-from tfdefect.training.callback_driver import CallbackDriver
+from tfdefect.training.callback_driver import CallbackDriver, Callbacks
 from tfdefect.training.checkpoints import Progress, list_checkpoints, restore_checkpoint
 from tfdefect.training.distributed.cluster import join_cluster
 from tfdefect.training.distributed.devices import Devices, choose_devices
 from tfdefect.training.failures import explain_failures
 from tfdefect.training.loop import Loop
 from tfdefect.training.resolve import describe_model
+from tfdefect.training.run_record import Plan, write_plan
 from tfdefect.training.schedule import Schedule
 from tfdefect.training.step import TrainStep
 from tfdefect.training.transfer import transfer_weights
 from tfdefect.training.validation import Validator
 
 log = logging.getLogger(__name__)
+
+SYNTHETIC_NOTE = "These are synthetic scenes: the figures show that training works, and say nothing about real photos."
+VAL_NOTE = "The epoch and the thresholds were chosen on these photos, so new ones will score a little lower."
 
 
 def build_step(config: Config, metadata: Metadata, devices: Devices, resumed: bool = False) -> TrainStep:
@@ -57,38 +59,28 @@ def _build(config: Config, metadata: Metadata, precision: str = "float32", pretr
         return build_detector(config, len(metadata.classes), metadata=metadata)
 
 
-def train_run(
-    run: RunFolder,
-    config: Config,
-    dataset: Dataset,
-    scored: str,
-    notes: Sequence[str],
-    on_ready: Callable[[], None],
-    callbacks: Sequence[keras.callbacks.Callback] = (),
-) -> Evaluation:
-    """Train, or go on training, with a resolved `config`. The report is about the split named `scored`.
-
-    `on_ready` is called once the starting weights are in hand, so that a failed start does not claim the folder.
-    """
+def train_run(run: RunFolder, plan: Plan, dataset: Dataset, callbacks: Callbacks = ()) -> Evaluation:
+    """Train, or go on training, as `plan` says. Then export the best weights and score them."""
+    config, metadata = plan.config, describe_model(plan.config, dataset)
     devices, resumed = choose_devices(config), bool(list_checkpoints(run.checkpoints))
-    metadata = describe_model(config, dataset)
     with explain_failures(run, config.train, devices.strategy.num_replicas_in_sync):
         step = build_step(config, metadata, devices, resumed)
         progress = restore_checkpoint(run.checkpoints, step.state) if resumed else Progress()
-        on_ready()
-        validator, last_weights = _take_steps(run, dataset, devices, step, progress, callbacks)
+        write_plan(run, plan)  # only now, so that a failed start does not claim the folder
+        validator = _take_steps(run, dataset, devices, step, progress, callbacks)
         log.info("Saving the last and the best network.")
         if devices.strategy.num_replicas_in_sync > 1:  # what is exported must know nothing of replicas or workers
             validator = Validator(_build(config, metadata), step.photos_per_pass, devices.xla)
-        network = validator.detector.network
-        network.set_weights(last_weights)
-        with replacing(run.last) as partial:
-            network.save(partial)
-        network.set_weights([progress.best_weights[path] for path in step.averaged_weights])
-        notes = [*notes, f"The weights are those of epoch {progress.best_epoch} of {config.train.epochs}."]
+        best_weights = [progress.best_weights[path] for path in step.averaged_weights]
+        for file, weights in ((run.last, step.averaged.get_weights()), (run.best, best_weights)):
+            validator.detector.network.set_weights(weights)
+            with replacing(file) as partial:
+                validator.detector.network.save(partial)
+        notes = [f"The weights are those of epoch {progress.best_epoch} of {config.train.epochs}."]
         if progress.stopped_early:
             notes.append(f"A callback stopped training after epoch {len(progress.history)}.")
-        return _finish_run(run, dataset, validator, scored, notes)
+        split, notes = ("val", [*notes, VAL_NOTE]) if plan.data else ("test", [SYNTHETIC_NOTE, *notes])
+        return _export_and_score(run, dataset, validator, split, notes)
 
 
 def train_worker(run: RunFolder, config: Config, dataset: Dataset) -> None:
@@ -100,14 +92,9 @@ def train_worker(run: RunFolder, config: Config, dataset: Dataset) -> None:
 
 
 def _take_steps(
-    run: RunFolder,
-    dataset: Dataset,
-    devices: Devices,
-    step: TrainStep,
-    progress: Progress,
-    callbacks: Sequence[keras.callbacks.Callback] = (),
-) -> tuple[Validator, list[np.ndarray]]:
-    """Train to the end. Gives the validator of the averaged weights, and their last values."""
+    run: RunFolder, dataset: Dataset, devices: Devices, step: TrainStep, progress: Progress, callbacks: Callbacks = ()
+) -> Validator:
+    """Train to the end, and return the validator of the averaged weights."""
     config, cluster, metadata = step.config, join_cluster(), step.detector.metadata
     progress.step = int(cluster.broadcast(str(progress.step).encode()))
     cluster.broadcast_variables(step.state.values())
@@ -127,21 +114,18 @@ def _take_steps(
     )
     validator = Validator(detector, step.photos_per_pass, devices.xla)
     validate = functools.partial(validator.validate, Views(held_out, config))
-    driver = CallbackDriver(callbacks, detector, Schedule(config, len(photos)), progress) if callbacks else None
+    driver = (
+        CallbackDriver(callbacks, detector, Schedule(config, len(photos)), progress.peak_rate) if callbacks else None
+    )
     Loop(step, Views(photos, config), validate, run, progress, driver).train()
-    last_weights = step.averaged.get_weights()  # which EarlyStopping may be about to replace
-    if driver:
-        driver.notify("on_train_end", logs=progress.history[-1])
-    return validator, last_weights
+    return validator
 
 
-def _finish_run(
-    run: RunFolder, dataset: Dataset, validator: Validator, scored: str, notes: Sequence[str]
+def _export_and_score(
+    run: RunFolder, dataset: Dataset, validator: Validator, split: str, notes: list[str]
 ) -> Evaluation:
-    """Choose thresholds for the detector's present weights, export it, and write the report."""
+    """Choose thresholds for the detector's present weights, export it, and write the report on `split`."""
     detector, config = validator.detector, validator.detector.config
-    with replacing(run.best) as partial:
-        detector.network.save(partial)
     log.info("Choosing thresholds on the validation photos.")
     photos = dataset.splits["val"]
     detections = validator.detect(photos)
@@ -150,19 +134,14 @@ def _finish_run(
     sample = max(photos, key=lambda photo: len(photo.annotations))
     write_saved_model(detector, metadata, read_photo(sample.path), run.saved_model)
 
-    log.info("Scoring the %s split, and writing the report.", scored)
-    if scored == "val":
-        notes = [
-            *notes,
-            "The epoch and the thresholds were chosen on these photos, so new ones will score a little lower.",
-        ]
-    else:
-        photos = dataset.splits[scored]
+    log.info("Scoring the %s split, and writing the report.", split)
+    if split != "val":
+        photos = dataset.splits[split]
         detections = validator.detect(photos)
     evaluation = score(
         photos, detections, dataset.classes, thresholds=thresholds, defect_classes=metadata.defect_classes, notes=notes
     )
-    title = f"{config.preset} on the {scored} split"
+    title = f"{config.preset} on the {split} split"
     with writing(run.path), tempfile.TemporaryDirectory() as drafts:
         write_evaluation(drafts, evaluation, history=run.read_history(), title=title)
         for name in (METRICS_FILE, REPORT_FILE):  # whole or not at all, and last the one that marks a finished run

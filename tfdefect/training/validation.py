@@ -12,7 +12,7 @@ from tfdefect.detectors.base import Forward, Outputs
 from tfdefect.errors import UserError
 from tfdefect.evaluation import choose_thresholds, quick_score
 from tfdefect.inference.predictor import Predictor
-from tfdefect.inference.runtimes.tensorflow import CPU_BATCH_SIZE, tensorflow_runtime
+from tfdefect.inference.runtimes.saved_model import CPU_BATCH_SIZE, tensorflow_runtime
 from tfdefect.media.photos import read_photo
 from tfdefect.ops.xla import compile_function
 from tfdefect.pipeline.batch import Batch

@@ -15,7 +15,7 @@ from tfdefect.run_folder import RunFolder
 from tfdefect.training import trainer
 from tfdefect.training.distributed import devices
 from tfdefect.training.distributed.tf_config import read_worker
-from tfdefect.training.failures import explained
+from tfdefect.training.failures import explain_failures
 
 DEMO = preset("demo").with_settings(SETTINGS)
 
@@ -62,12 +62,12 @@ def test_out_of_memory_names_the_setting_and_gives_no_traceback(scenes, tmp_path
 )
 def test_the_memory_advice_can_be_followed(tmp_path, batch, passes, replicas, advice):
     train = TrainSettings(batch_size=batch, accumulate=passes)
-    with pytest.raises(UserError, match=advice), explained(RunFolder(tmp_path), train, replicas):
+    with pytest.raises(UserError, match=advice), explain_failures(RunFolder(tmp_path), train, replicas):
         raise tf.errors.InternalError(None, None, "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 9GiB")
 
 
 def test_other_failures_are_not_explained_away(tmp_path):
-    with pytest.raises(tf.errors.InvalidArgumentError), explained(RunFolder(tmp_path), TrainSettings(), 1):
+    with pytest.raises(tf.errors.InvalidArgumentError), explain_failures(RunFolder(tmp_path), TrainSettings(), 1):
         tf.reshape([1, 2], [3])
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tests.support.processes import alone, train_command, use_two_cpu_devices
 from tests.support.small_run import SETTINGS, command_line
 from tfdefect.config import preset
-from tfdefect.config.sections import Augment
+from tfdefect.config.sections import AugmentSettings
 from tfdefect.datasets import load_dataset
 from tfdefect.layers.norm import BatchNorm
 from tfdefect.pipeline.loader import training_batches
@@ -38,7 +38,7 @@ def compare_updates(scenes):
     # The rate lifts the smallest updates far above the rounding of their weights.
     plain = {"optimizer": "sgd", "momentum": 0, "weight_decay": 0, "clip_norm": 1e9, "rate": 1e6, "warmup_epochs": 0}
     config = resolve_config(preset("demo").with_settings(SETTINGS | {"train": plain}), dataset)
-    config = config.model_copy(update={"augment": Augment()})
+    config = config.model_copy(update={"augment": AugmentSettings()})
     batch = next(iter(training_batches(Views(dataset.splits["train"], config), 4, seed=0)))
     batch = batch._replace(extents=tf.fill([4, 2], 64.0))  # or each photo is placed at random in its padding
     half_empty = batch.targets._replace(valid=batch.targets.valid & [[True], [True], [False], [False]])

@@ -38,15 +38,15 @@ def build_backbone(
     """One of CSTD's built-in backbones.
 
     Args:
-        name: a key of `ARCHITECTURES`.
-        size: the input's height and width, in multiples of 32.
-        pretrained: load ImageNet weights, from `weights_folder` if given and else from the hub.
+        name: A key of `ARCHITECTURES`.
+        size: The input's height and width, in multiples of 32.
+        pretrained: Load ImageNet weights, from `weights_folder` if given and else from the hub.
 
     Returns:
         A model from ImageNet-normalised [B,H,W,3] images to three maps, at strides 8, 16 and 32.
 
     Example:
-        backbone = tfdefect.build_backbone("resnet50", (640, 640), pretrained=True)
+        >>> backbone = tfdefect.build_backbone("resnet50", (640, 640), pretrained=True)
     """
     if name not in ARCHITECTURES:
         raise UserError(f"Unknown backbone {name!r}. Choose from: {', '.join(ARCHITECTURES)}.")

@@ -15,9 +15,7 @@ from tfdefect.training.distributed.cluster import join_cluster
 
 log = logging.getLogger(__name__)
 
-MIN_REPLICA_BATCH = (
-    2  # in a device's pass; one is_single_process has no partner for a mosaic, and gives poor batch statistics
-)
+MIN_REPLICA_BATCH = 2  # one photo alone has no partner for a mosaic, and gives poor batch statistics
 
 
 @dataclass(frozen=True)
