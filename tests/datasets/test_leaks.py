@@ -26,7 +26,7 @@ COPIES = {
 }
 
 
-def split(**settings):
+def data_settings(**settings):
     return preset("demo").with_settings({"data": settings}).data
 
 
@@ -73,7 +73,7 @@ def test_copies_leave_training_and_are_listed_but_look_alikes_stay(leaky, caplog
 
 
 def test_folds_hold_no_copy_of_a_test_photo(leaky):
-    dataset = prepare_for_training(leaky, split(folds=2))
+    dataset = prepare_for_training(leaky, data_settings(folds=2))
     sides = sorted((names(dataset.splits[split]) for split in ("train", "val")), key=len)
     assert sides == [{"own.jpg"}, {"val.jpg", "defect.jpg", "next-frame.jpg", *(f"{name}.jpg" for name in COPIES)}]
 
@@ -121,7 +121,7 @@ def test_the_description_changes_with_a_label_or_a_photo(tmp_path):
 
 def test_a_made_split_is_seeded_and_stratified(tmp_path):
     make(tmp_path, distinct(50, lambda n: [("rare", BOX[0][1]), *BOX] if n < 5 else [] if n < 15 else BOX))
-    splits = [prepare_for_training(tmp_path, split(split_seed=seed)).splits for seed in (0, 0, 1, 2, 3)]
+    splits = [prepare_for_training(tmp_path, data_settings(split_seed=seed)).splits for seed in (0, 0, 1, 2, 3)]
     for split in splits:
         assert np.bincount([len(photo.annotations) for photo in split["val"]]).tolist() == [2, 7, 1]
         assert len(names(split["train"]) | names(split["val"])) == 50 and len(split["train"]) == 40
@@ -140,7 +140,7 @@ def test_folds_validate_every_photo_once_and_keep_relatives_together(tmp_path):
     labelled(tmp_path, pictures)
     validated = []
     for fold in range(3):
-        splits = prepare_for_training(tmp_path, split(folds=3, fold=fold)).splits
+        splits = prepare_for_training(tmp_path, data_settings(folds=3, fold=fold)).splits
         assert not {name[:2] for name in names(splits["train"])} & {name[:2] for name in names(splits["val"])}
         assert 17 <= len(splits["val"]) <= 23
         validated += names(splits["val"])
@@ -150,7 +150,7 @@ def test_folds_validate_every_photo_once_and_keep_relatives_together(tmp_path):
 @pytest.mark.parametrize(("group_by", "key"), [("folder", lambda name: name[:2]), (r"tower(\d)", lambda name: name[8])])
 def test_grouping_by_flight_or_tower(tmp_path, group_by, key):
     make(tmp_path, distinct(25, name=lambda number: f"f{number // 5}/tower{number % 5}.jpg"))
-    splits = prepare_for_training(tmp_path, split(group_by=group_by)).splits
+    splits = prepare_for_training(tmp_path, data_settings(group_by=group_by)).splits
     assert len(splits["val"]) == 5 and len({key(photo.name) for photo in splits["val"]}) == 1
 
 
@@ -173,7 +173,7 @@ def test_a_set_without_splits_is_split_when_merged_with_one_that_has_them(tmp_pa
 )
 def test_splits_that_cannot_be_made(tmp_path, options, message):
     with pytest.raises(UserError, match=message):
-        prepare_for_training(make(tmp_path, distinct(3)), split(**options))
+        prepare_for_training(make(tmp_path, distinct(3)), data_settings(**options))
 
 
 def test_own_splits_that_share_every_photo_or_a_named_group_are_refused(tmp_path):
@@ -182,7 +182,7 @@ def test_own_splits_that_share_every_photo_or_a_named_group_are_refused(tmp_path
         prepare_for_training(tmp_path / "a")
     make(tmp_path / "b/train", distinct(2)), make(tmp_path / "b/val", distinct(2), seed=1)
     with pytest.raises(UserError, match="share 2 group"):
-        prepare_for_training(tmp_path / "b", split(group_by=r"\d"))
+        prepare_for_training(tmp_path / "b", data_settings(group_by=r"\d"))
 
 
 def test_a_truncated_photo_is_named_before_training(tmp_path):
@@ -205,8 +205,8 @@ def test_merged_photos_follow_their_relatives_in_the_other_sets_splits(tmp_path)
     copies = {f"tower{10 + n}.jpg": picture(n)[:, ::-1] for n in range(6)}
     labelled(tmp_path / "ours", copies | {"tower1b.jpg": picture(12), "tower2b.jpg": picture(13)})
     paths = [tmp_path / "theirs", tmp_path / "ours"]
-    assert not names(prepare_for_training(paths, split(val_fraction=0.5)).splits["val"]) & set(copies)
-    assert names(prepare_for_training(paths, split(group_by=r"tower(\d+)")).splits["val"]) == {
+    assert not names(prepare_for_training(paths, data_settings(val_fraction=0.5)).splits["val"]) & set(copies)
+    assert names(prepare_for_training(paths, data_settings(group_by=r"tower(\d+)")).splits["val"]) == {
         "tower2.jpg",
         "tower2b.jpg",
     }

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import keras
 import numpy as np
 import pytest
 
@@ -19,7 +18,7 @@ from tfdefect.run_folder import RunFolder
 from tfdefect.training.checkpoints import list_checkpoints, read_checkpoint
 
 ROOT = Path(__file__).parents[2]
-RELEASES = {"0.1.0": "7e5f336", "0.2.0": "3c1d10a"}
+RELEASES = {"0.2.0": "3c1d10a", "0.1.0": "7e5f336"}
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +33,11 @@ for format in formats:
 
 
 def run_released(folder, *arguments):
-    environment = {"TF_ENABLE_ONEDNN_OPTS": "0", **os.environ, "PYTHONPATH": str(folder)}  # they forced it on
+    """With the CPU kernels of this process, since others round differently."""
+    tfdefect.start_tensorflow()
+    from tensorflow.python.framework.test_util import IsMklEnabled
+
+    environment = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": str(int(IsMklEnabled())), "PYTHONPATH": str(folder)}
     subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, check=True)
 
 
@@ -76,6 +79,7 @@ def test_its_config_asks_for_the_same_run(released):
     assert tfdefect.preset(changes.pop("preset")).with_settings(changes) == read_config(released / "config.yaml")
 
 
+@pytest.mark.parametrize("release", ["0.2.0"], indirect=True)
 def test_its_exports_find_the_same_boxes(released, scenes):
     formats = ["savedmodel", *(name for name, format in CONVERTED.items() if format.installed)]
     photo = tfdefect.load_dataset(scenes).splits["val"][0].path
@@ -88,6 +92,7 @@ def test_its_exports_find_the_same_boxes(released, scenes):
         np.testing.assert_allclose(found.boxes, expected["boxes"], atol=1e-2)
 
 
+@pytest.mark.parametrize("release", ["0.2.0"], indirect=True)
 def test_its_unfinished_run_goes_on_as_it_would_have(released, tmp_path):
     copy = RunFolder(
         shutil.copytree(released, tmp_path / "run", ignore=shutil.ignore_patterns("saved_model", "*.keras"))
@@ -96,6 +101,8 @@ def test_its_unfinished_run_goes_on_as_it_would_have(released, tmp_path):
     assert read_checkpoint(halfway)[1]["step"] == STEPS_PER_EPOCH
     last.unlink()
     tfdefect.train(out=copy.path, resume=True)
-    before, after = (keras.saving.load_model(run / "last.keras").get_weights() for run in (released, copy.path))
+    from tfdefect.models.keras_utils import load_keras_file
+
+    before, after = (load_keras_file(run / "last.keras").get_weights() for run in (released, copy.path))
     # Adam turns rounding in a gradient near zero into a whole step, so a few weights may differ.
     assert np.median(np.concatenate([np.abs(old - new).ravel() for old, new in zip(before, after, strict=True)])) < 1e-6

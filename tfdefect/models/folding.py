@@ -10,11 +10,12 @@ from tfdefect.layers.norm import BatchNorm
 
 def fold_batch_norms(model: keras.Model) -> keras.Model:
     """A functional model that predicts the same with fewer operations. It shares its other layers with `model`."""
-    readers = Counter(map(id, keras.tree.flatten([[operation.input for operation in model.operations], model.outputs])))
+    operations = getattr(model, "operations", model.layers)  # a sequential model has only layers
+    readers = Counter(map(id, keras.tree.flatten([[operation.input for operation in operations], model.outputs])))
     norms = {id(layer.input): layer for layer in model.layers if _is_plain_norm(layer)}
     replacements = {}
     for layer in model.layers:
-        if isinstance(layer, keras.Model):
+        if isinstance(layer, keras.Function | keras.Sequential):
             replacements[layer.name] = fold_batch_norms(layer)
         elif _is_plain_convolution(layer) and readers[id(layer.output)] == 1 and (norm := norms.get(id(layer.output))):
             replacements[layer.name] = _folded(layer, norm)

@@ -13,7 +13,7 @@ def halve_convolutions(model: keras.Model) -> keras.Model:
     """A model that gives the same outputs, but takes only a batch of one. It shares its layers with `model`."""
 
     def wrap(layer: keras.Layer) -> keras.Layer:
-        if isinstance(layer, keras.Model):
+        if isinstance(layer, keras.Function | keras.Sequential):
             return halve_convolutions(layer)
         if isinstance(layer, SpatialGate):
             return InHalves(layer, layer.kernel.shape[0], stride=1)

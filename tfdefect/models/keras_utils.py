@@ -77,7 +77,15 @@ def copy_model(
     copy: Callable[[keras.Layer], keras.Layer] = copy_layer,
 ) -> keras.Model:
     """A functional model with new layers and the same weights, optionally on other `inputs`."""
-    clone = keras.models.clone_model(model, inputs, clone_function=copy, recursive=True)
+
+    def copy_nested(layer: keras.Layer) -> keras.Layer:
+        if isinstance(layer, keras.Sequential):  # without its stated input shape, which Keras could not load again
+            return keras.Sequential(list(map(copy_nested, layer.layers)), name=layer.name)
+        return keras.models.clone_model(layer, None, copy_nested) if isinstance(layer, keras.Function) else copy(layer)
+
+    if inputs is not None and isinstance(model, keras.Function):
+        inputs = keras.tree.pack_sequence_as(model.input, [inputs])
+    clone = keras.models.clone_model(model, inputs, copy_nested)
     clone.set_weights(model.get_weights())
     for _, layer in named_layers(clone):
         if isinstance(layer, keras.layers.Normalization):

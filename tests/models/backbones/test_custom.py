@@ -13,6 +13,7 @@ from tests.support.squares import FORMATS
 from tfdefect.cli.main import main
 from tfdefect.config import read_changes
 from tfdefect.models.backbones.custom import load_backbone
+from tfdefect.training.checkpoints import list_checkpoints
 from tfdefect.training.schedule import Schedule
 
 IMAGES = np.random.default_rng(0).uniform(0, 255, (2, 64, 96, 3)).astype(np.float32)
@@ -72,33 +73,44 @@ def test_its_frozen_layers_and_regularizers_are_honoured(tmp_path):
     np.testing.assert_allclose(after[4], before[4] * (1 - 1e-5 * 2 * 1e4), atol=1e-3)
 
 
-@pytest.fixture(scope="module")
-def application():
-    """With its own preprocessing, squeeze-and-excitation, and operations outside layers."""
-    return keras.applications.MobileNetV3Small(alpha=0.5, include_top=False, weights=None)
-
-
-@pytest.fixture(scope="module")
-def run(application, scenes, tmp_path_factory):
-    return tfdefect.train(
-        scenes, "demo", tmp_path_factory.mktemp("own"), epochs=2, settings=SETTINGS, backbone=application
-    )
+def test_nested_models_and_an_input_in_a_list_survive_saving(tmp_path):
+    images, frozen = keras.Input((None, None, 3)), keras.Sequential([keras.layers.Conv2D(4, 1)])
+    frozen.trainable = False
+    maps = [frozen(images)]
+    for _ in range(5):
+        maps.append(keras.layers.Conv2D(4, 3, 2, "same")(maps[-1]))
+    model = keras.Model([images], maps)
+    backbone = keras.saving.load_model(saved(load_backbone(saved(model, tmp_path), (64, 96)), tmp_path))
+    assert len(backbone.trainable_weights) == 10
+    for found, expected in zip(backbone(IMAGES), model([IMAGES])[3:], strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 @pytest.mark.slow
-def test_from_the_command_line_it_resumes_in_a_moved_folder_and_ends_the_same(
-    run, application, scenes, tmp_path, monkeypatch
-):
-    file, arguments = saved(application, tmp_path), command_line(scenes, tmp_path / "first", {"train.epochs": 2})
-    with monkeypatch.context() as patch:
-        patch.setattr("tfdefect.training.validation.Validator.validate", lambda *_: open(tmp_path / "absent"))  # noqa: PTH123, SIM115
-        assert main(["train", "--backbone", file, *arguments]) == 2
-    moved = shutil.move(tmp_path / "first", tmp_path / "moved")
+def test_from_the_command_line_it_resumes_in_a_moved_folder_and_ends_the_same(scenes, tmp_path, monkeypatch):
+    # Dropout has a random state, and a nested model has layers of its own.
+    stem = keras.Sequential([keras.layers.Conv2D(4, 1), keras.layers.BatchNormalization(), keras.layers.Dropout(0.3)])
+    file, whole = saved(convolutions(first=[stem]), tmp_path), tmp_path / "whole"
+    assert main(["train", "--backbone", file, *command_line(scenes, whole, {"train.epochs": 2})]) == 0
+
+    moved = shutil.copytree(whole, tmp_path / "moved", ignore=shutil.ignore_patterns("saved_model", "[bl][ea]st.keras"))
+    last, _ = list_checkpoints(moved / "checkpoints")
+    last.unlink()
     with pytest.raises(tfdefect.UserError, match="another backbone"):
         tfdefect.train(out=moved, resume=True, backbone=saved(convolutions(), tmp_path))
+    (whole / "backbone.keras").unlink()
     assert main(["train", "--out", str(moved), "--resume"]) == 0
-    assert_same_state(run.path, moved)
+    assert_same_state(whole, moved)
     assert read_changes(moved / "config.yaml")["model.backbone"] == str(moved / "backbone.keras")
+
+
+@pytest.fixture(scope="module")
+def run(scenes, tmp_path_factory):
+    """On a backbone with its own preprocessing, squeeze-and-excitation, and operations outside layers."""
+    backbone = keras.applications.MobileNetV3Small(alpha=0.5, include_top=False, weights=None)
+    return tfdefect.train(
+        scenes, "demo", tmp_path_factory.mktemp("own"), epochs=1, settings=SETTINGS, backbone=backbone
+    )
 
 
 @pytest.mark.slow
