@@ -5,7 +5,7 @@ import sys
 import pytest
 from google.protobuf.wrappers_pb2 import BytesValue
 
-from tfdefect.compile_cache import tidy, use_compile_cache
+from tfdefect.compile_cache import prune, use_compile_cache
 
 COMPUTE = """
 from tfdefect.startup import start_tensorflow
@@ -20,10 +20,10 @@ def test_incomplete_and_old_programs_are_removed(tmp_path):
     for age, (name, content) in enumerate({"cut": whole[:50], "empty": b"", "new": whole, "old": whole}.items()):
         (tmp_path / f"{name}.pb").write_bytes(content)
         os.utime(tmp_path / f"{name}.pb", (1000 - age, 1000 - age))
-    tidy(tmp_path, most_bytes=150)
+    prune(tmp_path, max_bytes=150)
     assert [path.name for path in tmp_path.glob("*.pb")] == ["new.pb"]
     os.truncate(tmp_path / "new.pb", 50)
-    tidy(tmp_path)
+    prune(tmp_path)
     assert list(tmp_path.iterdir()) == []
 
 

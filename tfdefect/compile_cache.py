@@ -14,7 +14,7 @@ from google.protobuf import empty_pb2, message
 from tfdefect.errors import UserError
 from tfdefect.files import flush, writing
 
-MOST_BYTES = 4 << 30
+MAX_BYTES = 4 << 30
 
 
 def use_compile_cache(root: Path) -> None:
@@ -23,14 +23,14 @@ def use_compile_cache(root: Path) -> None:
     folder = root.absolute() / hashlib.sha256(repr(_build_conditions()).encode()).hexdigest()[:16]
     with writing(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        tidy(folder)
+        prune(folder)
     flag = f'--tf_xla_persistent_cache_directory="{folder.as_posix()}"'
     os.environ["TF_XLA_FLAGS"] = f"{flag} {os.environ.get('TF_XLA_FLAGS', '')}".strip()
 
 
-def tidy(folder: Path, most_bytes: int = MOST_BYTES) -> None:
+def prune(folder: Path, max_bytes: int = MAX_BYTES) -> None:
     """Remove the programs that a power cut left incomplete, at which TensorFlow would stop, and the oldest."""
-    room = most_bytes
+    room = max_bytes
     for program in sorted(folder.glob("*.pb"), key=lambda path: -path.stat().st_mtime_ns):
         size = program.stat().st_size
         checked = program.with_suffix(f".{size}.checked")

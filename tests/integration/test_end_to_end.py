@@ -110,7 +110,7 @@ def test_the_graph_refuses_a_photo_that_is_cut_short(scenes):
 def test_transfer_keeps_all_but_the_class_layers_and_says_so(run, caplog):
     detector = small_step("demo").detector
     with caplog.at_level(logging.INFO, "tfdefect"):
-        transfer_weights(run, detector.network, detector.backbone, ("a", "b"))
+        transfer_weights(run, detector)
     assert "New layers: classes_0, classes_1, classes_2." in caplog.text
     source = {variable.path: variable for variable in tfdefect.load_network(run).weights}
     for variable in detector.network.weights:

@@ -121,13 +121,13 @@ class _Request:
     model: str | None
     changes: Mapping[str, Any]
 
-    def config(self, followed: Plan | None) -> Config:
-        if followed and self.model in (None, followed.config.preset):
-            return followed.config.with_settings(self.changes)
-        return preset(self.model or (self._best_fit if self.data else "demo")).with_settings(self.changes)
+    def config(self, stored: Plan | None) -> Config:
+        if stored and self.model in (None, stored.config.preset):
+            return stored.config.with_settings(self.changes)
+        return preset(self.model or (self._default_preset if self.data else "demo")).with_settings(self.changes)
 
     @cached_property
-    def _best_fit(self) -> str:
+    def _default_preset(self) -> str:
         """The preset for data of the user's own, where they name none."""
         name = "cstd-lite"
         preset(name).with_settings(self.changes)  # both take the same settings, and a bad one need not wait
@@ -140,7 +140,7 @@ class _Request:
         log.info("No --model was given, so this run trains %s, the better fit for a %s.", name, device)
         return name
 
-    def prepare(self, followed: Plan | None, scenes: Path, draw: bool) -> tuple[Plan, Dataset]:
+    def prepare(self, stored: Plan | None, scenes: Path, draw: bool) -> tuple[Plan, Dataset]:
         """Read the data, or else the synthetic `scenes`, and resolve the settings that depend on it."""
         # Imported here so that a mistyped setting is refused at once.
         from tfdefect.datasets.demo import write_demo_scenes
@@ -149,7 +149,7 @@ class _Request:
         from tfdefect.datasets.statistics import check_box_sizes, compute_box_stats
         from tfdefect.training.resolve import resolve_config
 
-        config, paths = self.config(followed), self.data or (followed.data if followed else ())
+        config, paths = self.config(stored), self.data or (stored.data if stored else ())
         if config.backbone_file and not Path(config.backbone_file).is_file():
             raise UserError(f"{config.backbone_file}: not found")
         for path in paths:
@@ -206,10 +206,10 @@ def _run_worker(request: _Request, out: str | Path | None) -> Run:
     from tfdefect.training.distributed.cluster import join_cluster
     from tfdefect.training.trainer import train_worker
 
-    chiefs = run_record.decode_plan(join_cluster().broadcast(b""))
+    chief_plan = run_record.decode_plan(join_cluster().broadcast(b""))
     run = RunFolder(Path(out or "."))
     with tempfile.TemporaryDirectory() as folder:
-        plan, dataset = request.prepare(chiefs, Path(folder, run_record.SCENES), draw=True)
-        run_record.require_same_plan(chiefs, plan, "This worker cannot follow the chief")
+        plan, dataset = request.prepare(chief_plan, Path(folder, run_record.SCENES), draw=True)
+        run_record.require_same_plan(chief_plan, plan, "This worker cannot follow the chief")
         train_worker(run, plan.config, dataset)
     return Run(run.path, None)

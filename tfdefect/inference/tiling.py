@@ -19,7 +19,7 @@ from tfdefect.records import Detections
 # "auto", "off", or the scale of the tiles in input pixels per photo pixel
 Tiles = Literal["auto", "off"] | float
 # Gives each uint8 [H,W,3] image's detections in order, and may read ahead to fill a batch.
-DetectFn = Callable[[Iterable[np.ndarray]], Iterable[Detections]]
+DetectViews = Callable[[Iterable[np.ndarray]], Iterable[Detections]]
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Tiler:
             return whole
         return np.concatenate([whole, geometry.tile_windows(np, height, width, self.tile)])
 
-    def detect(self, detect_fn: DetectFn, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
+    def detect(self, detect_fn: DetectViews, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
         """Each photo's detections. All views go to `detect_fn` as one stream, so batches stay full across photos."""
         pending: deque[np.ndarray] = deque()
 

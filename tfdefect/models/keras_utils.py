@@ -34,12 +34,13 @@ def named_layers(model: keras.Model) -> Iterator[tuple[str, keras.Layer]]:
 def variable_paths(model: keras.Model) -> dict[int, str]:
     """A unique path for the `id` of each variable. Unlike `Variable.path`, it includes the nested models' names."""
     paths, uses = {}, Counter[str]()
-    for prefix, layer in named_layers(model):
-        for variable in () if isinstance(layer, keras.Model) else layer.variables:
-            # A seed generator's path lacks its layer's name, and has a number that differs between processes.
-            path = f"{prefix}/{variable.path.partition(f'{layer.name}/')[2] or variable.name}"
-            paths[id(variable)] = f"{path}:{uses[path]}" if uses[path] else path
-            uses[path] += 1
+    for prefix, layer in reversed(list(named_layers(model))):  # inner layers first, as a model has their variables too
+        for variable in layer.variables:
+            if id(variable) not in paths:
+                # A seed generator's path lacks its layer's name, and has a number that differs between processes.
+                path = f"{prefix}/{variable.path.partition(f'{layer.name}/')[2] or variable.name}"
+                paths[id(variable)] = f"{path}:{uses[path]}" if uses[path] else path
+                uses[path] += 1
     return paths
 
 

@@ -42,7 +42,7 @@ def augment(batch: Batch, settings: AugmentSettings, mosaic: tf.Tensor, seed: tf
 
 def _random_panels(batch: Batch, settings: AugmentSettings, mosaic: tf.Tensor, draws: tf.Tensor) -> Panels:
     count, height, width, _ = keras.ops.shape(batch.images)
-    is_mosaic, centre, partner, transpose, flip, zoom, is_focused, pick, place, jitter = tf.split(
+    is_mosaic, centre, partner, transpose, flip, zoom, is_focused, pick, position, jitter = tf.split(
         draws, [1, 2, 1, 1, 2, 1, 1, 1, 2, 2], axis=-1
     )
     canvas = tf.constant([width, height], tf.float32)
@@ -61,11 +61,11 @@ def _random_panels(batch: Batch, settings: AugmentSettings, mosaic: tf.Tensor, d
 
     # Between these two corners the photo covers its panel or, if it is smaller, lies whole inside it.
     slack = end - start - extent
-    offset = place * slack
+    offset = position * slack
     if settings.focus:
         box, found = _pick_small_box(batch.targets, sources, pick)
         margin = tf.minimum(_swap(sizes(box), transposed) * scale, end - start) / 2
-        wanted = margin + place * (end - start - 2 * margin) - (_swap(centres(box), transposed) * gain + flip_shift)
+        wanted = margin + position * (end - start - 2 * margin) - (_swap(centres(box), transposed) * gain + flip_shift)
         wanted = tf.clip_by_value(wanted, tf.minimum(slack, 0), tf.maximum(slack, 0))
         offset = tf.where(found & (is_focused < settings.focus), wanted, offset)
     offset += (2 * jitter - 1) * settings.translate * (end - start)

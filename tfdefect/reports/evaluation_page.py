@@ -10,7 +10,7 @@ from tfdefect.evaluation import Evaluation
 from tfdefect.evaluation.error_analysis import ErrorCase
 from tfdefect.media.photos import read_photo
 from tfdefect.reports.drawing import crop_around
-from tfdefect.reports.evaluation_plots import MAX_CLASSES, History, evaluation_plots, history_plots
+from tfdefect.reports.evaluation_plots import MAX_CLASSES, HistoryRows, evaluation_plots, history_plots
 from tfdefect.reports.page import image_uri, write_page
 from tfdefect.reports.plotting import figure_uris
 
@@ -20,7 +20,7 @@ GT_COLOUR, DETECTION_COLOUR = "#00e676", "#ff3d71"
 
 
 def write_evaluation(
-    folder: Path | str, evaluation: Evaluation, *, history: History | None = None, title: str = "Evaluation"
+    folder: Path | str, evaluation: Evaluation, *, history: HistoryRows | None = None, title: str = "Evaluation"
 ) -> Path:
     """Write both files and return the page's path. `history` is the rows of `history.csv`."""
     folder, metrics = Path(folder), evaluation.metrics

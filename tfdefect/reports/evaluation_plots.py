@@ -16,10 +16,10 @@ from tfdefect.reports.plotting import FIGSIZE, escape_label, new_plot
 MAX_CLASSES = len(PALETTE)  # more lines or cells than this cannot be read; the tables have every class
 MAX_POINTS = 400
 
-History = Sequence[Mapping[str, Any]]
+HistoryRows = Sequence[Mapping[str, Any]]
 
 
-def history_plots(history: History) -> dict[str, Figure]:
+def history_plots(history: HistoryRows) -> dict[str, Figure]:
     """Curves by epoch, by title, from the rows of `history.csv`. Values may be text; empty ones are skipped."""
     panels = {
         "Loss": {"loss": "training", "val_loss": "validation"},

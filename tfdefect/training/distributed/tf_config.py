@@ -10,7 +10,7 @@ from tfdefect.errors import UserError
 EXAMPLE = '{"cluster": {"worker": ["host-a:2222", "host-b:2222"]}, "task": {"type": "worker", "index": 0}}'
 RESTART_ALL = "To continue, start every worker again with --resume added."
 
-Job = Literal["chief", "worker"]
+TaskType = Literal["chief", "worker"]
 
 
 class Worker(NamedTuple):
@@ -24,12 +24,12 @@ class Worker(NamedTuple):
 
 
 class _Task(BaseModel):
-    type: Job = "worker"
+    type: TaskType = "worker"
     index: Annotated[int, Field(ge=0)] = 0
 
 
 class _TfConfig(BaseModel):
-    cluster: dict[Job, list[Annotated[str, Field(pattern=r"^.+:\d+$")]]] = {}
+    cluster: dict[TaskType, list[Annotated[str, Field(pattern=r"^.+:\d+$")]]] = {}
     task: _Task | None = None
 
 
