@@ -13,6 +13,9 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A block that needs a GPU, a server or the reader's own files says why in a comment above it.
 BLOCK = re.compile(r"(<!-- not run: [^>]+ -->\n)?```(sh|bash|python)\n(.*?)```", re.DOTALL)
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+WIDGET = "application/vnd.jupyter.widget-view+json"
+MACHINE_PATH = re.compile(r"/(?:tmp|work|root|home|Users|var|mnt|opt|usr)/[^\s\"]*|\b[A-Z]:\\\\[^\s\"]*")
 
 
 def runnable(page):
@@ -48,15 +51,68 @@ def test_commands_run(page, workspace):
         assert done.returncode == 0, f"{code}\n{done.stderr}"
 
 
+def outputs_of(notebook):
+    return [output for cell in notebook["cells"] for output in cell.get("outputs", ())]
+
+
+def shows_a_table_and_a_picture(notebook):
+    shown = {kind for output in outputs_of(notebook) for kind in output.get("data", ())}
+    return "text/html" in shown and not shown.isdisjoint({"image/png", "image/jpeg"})
+
+
+def is_noise(output):
+    """A warning or a progress bar."""
+    return output.get("name") == "stderr" or WIDGET in output.get("data", ())
+
+
+def tidy(notebook):
+    """Keep of an executed notebook only what a reader needs."""
+    notebook.metadata.pop("widgets", None)
+    notebook.metadata.language_info = {"name": "python"}
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if not is_noise(output)]
+    for output in outputs_of(notebook):
+        if "image/jpeg" in output.get("data", ()):
+            output.data.pop("image/png", None)  # Pillow gives both, and the PNG is ten times the size
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebook_runs_and_shows_something(path, workspace):
+    """With TFDEFECT_UPDATE_NOTEBOOKS=1, this also writes the new outputs into the notebook, ready to commit."""
     nbclient, nbformat = (pytest.importorskip(name, reason='needs ".[dev]"') for name in ("nbclient", "nbformat"))
     notebook = nbformat.read(path, as_version=4)
-    assert not any(cell.get("outputs") for cell in notebook.cells)  # they could hold somebody's photos
-    nbclient.execute(notebook, cwd=str(workspace), timeout=900)
-    shown = {kind for cell in notebook.cells for output in cell.get("outputs", ()) for kind in output.get("data", ())}
-    assert {"text/html", "image/png"} <= shown
+    nbclient.execute(notebook, cwd=str(workspace), timeout=900, record_timing=False, coalesce_streams=True)
+    assert shows_a_table_and_a_picture(notebook)
+    if os.environ.get("TFDEFECT_UPDATE_NOTEBOOKS") == "1":
+        tidy(notebook)
+        nbformat.write(notebook, path)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebook_is_committed_with_clean_outputs(path):
+    notebook = json.loads(path.read_text(encoding="utf-8"))
+    counts = [cell["execution_count"] for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    assert counts == list(range(1, len(counts) + 1))  # run once, from top to bottom
+    assert shows_a_table_and_a_picture(notebook)
+    assert [output for output in outputs_of(notebook) if output["output_type"] == "error" or is_noise(output)] == []
+    assert "widgets" not in notebook["metadata"]
+    assert not any("execution" in cell["metadata"] for cell in notebook["cells"])  # timestamps
+    assert path.stat().st_size < 700_000
+    for output in outputs_of(notebook):
+        for kind in ("image/png", "image/jpeg"):
+            output.get("data", {}).pop(kind, None)  # base64 can spell anything
+    assert MACHINE_PATH.findall(json.dumps(notebook)) == []
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebook_is_committed_without_a_path_to_real_photos(path):
+    """Its outputs would show them."""
+    settings = {}
+    exec("".join(json.loads(path.read_text(encoding="utf-8"))["cells"][0]["source"]), {}, settings)
+    inputs = {settings[name] for name in ("DATA", "PHOTOS", "RUN", "STUDY") if name in settings}
+    assert inputs and inputs <= {None, "runs/demo", "runs/demo/scenes", "runs/demo/scenes/test"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
