@@ -59,7 +59,7 @@ def main() -> None:
         seconds = seconds_per_call(lambda model=predictor: detect_files(model, photos), arguments.seconds)
         add_row(name, found, seconds / len(photos))
 
-    ours, bars = len(rows), {}  # the milliseconds to beat
+    ours, peer_ms = len(rows), {}  # the milliseconds to beat
     for name, _, weights in (peer.partition("=") for peer in arguments.peers):
         folder = arguments.out / name
         folder.mkdir(parents=True, exist_ok=True)
@@ -71,12 +71,12 @@ def main() -> None:
         for one in measured:
             found = read_results(Path(one["results"]), photos, dataset.classes, None)
             add_row(f"{name}, {one['runtime']}", found, one["seconds"])
-        bars[f"ratio to {name} as installed"] = 1000 * next(one["seconds"] for one in measured if one["installed"])
-        bars[f"ratio to {name} at its fastest"] = 1000 * min(one["seconds"] for one in measured)
+        peer_ms[f"ratio to {name} as installed"] = 1000 * next(one["seconds"] for one in measured if one["installed"])
+        peer_ms[f"ratio to {name} at its fastest"] = 1000 * min(one["seconds"] for one in measured)
 
     table = [
-        {"model": row.name, **row.repeats[0].figures, **row.cost}
-        | {name: bar / row.cost["ms"] for name, bar in bars.items() if index < ours}
+        {"model": row.name, **row.runs[0].metrics, **row.cost}
+        | {name: ms / row.cost["ms"] for name, ms in peer_ms.items() if index < ours}
         for index, row in enumerate(rows)
     ]
     report(arguments.out, table, f"{len(photos)} photos; input {size[0]} high and {size[1]} wide.")

@@ -8,6 +8,7 @@ import tensorflow as tf
 import tfdefect
 from tests.support.batches import two_object_batch
 from tests.support.small_run import SETTINGS
+from tfdefect.api.keras_workflow import labelled_photos
 from tfdefect.config.sections import AugmentSettings
 from tfdefect.metadata import UNTUNED_THRESHOLD
 from tfdefect.models.keras_utils import precision_scope
@@ -148,6 +149,15 @@ def test_tf_dataset_matches_classes_by_name_and_reshuffles(scenes):
     assert len(train) == 3 and first != second and set(first) == set(second) and len(set(first)) == 12
     with pytest.raises(tfdefect.UserError, match="has no class"):
         tfdefect.tf_dataset(data, new_detector())
+
+
+def test_unsplit_data_is_scored_on_the_photos_that_were_held_out(tmp_path):
+    data = tfdefect.write_demo_scenes(tmp_path / "data", train=10, val=0, test=0, size=(128, 96))
+    detector = tfdefect.create_detector("demo", data, settings=SETTINGS)
+    detector.save(tmp_path / "detector.keras")
+    scored = tfdefect.evaluate(tmp_path / "detector.keras", data).photos
+    assert [photo.path for photo in scored] == [photo.path for photo in labelled_photos(data, detector, "val")]
+    assert len(scored) == 2
 
 
 @pytest.mark.slow

@@ -125,7 +125,7 @@ def test_fine_tuning_on_the_same_classes_keeps_the_anchors(run, scenes):
 
 
 def test_transfer_refuses_another_backbone_and_an_unfinished_run(run, tmp_path):
-    network = tfdefect.build_backbone("mobilenetv4", (64, 64), pretrained=False)
+    detector = tfdefect.create_detector("cstd-lite", class_names=["a"], settings={"model.pretrained": False})
     for source, message in ((run, "another backbone"), (tmp_path, "not a finished run")):
         with pytest.raises(tfdefect.UserError, match=message):
-            transfer_weights(source, network, network, ("a",))
+            transfer_weights(source, detector)

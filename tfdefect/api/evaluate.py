@@ -1,8 +1,11 @@
 """`tfdefect.evaluate`."""
 
+import json
 import logging
 import os
+import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -72,7 +75,7 @@ def evaluate(
     log.info("Reading the labels.")
     dataset = load_dataset(data, format)
     run = _run_of(model)
-    record = read_json(run.splits) if run else None
+    record = read_json(run.splits) if run else _splits_of_detector(model)
     held_out = _held_out_by_run(dataset, record) if record else {}
     split, photos = select_split(replace(dataset, splits={**dataset.splits, **held_out}), split)
     notes = []
@@ -92,7 +95,7 @@ def evaluate(
         predictor = model if isinstance(model, TrainedModel) else load(Path(model))
         own = predictor.metadata
         class_names = tuple(dict.fromkeys(own.classes + dataset.classes))
-        notes += _class_notes(own.classes, dataset.classes) + _training_notes(record, photos)
+        notes += _class_notes(own.classes, dataset.classes) + _training_notes(record, photos, complete=run is not None)
         notes += _tiling_notes(Tiler.for_model(own, tiles), photos)
         photos = relabel(photos, dataset.classes, class_names)
         unknown = class_names[len(own.classes) :]
@@ -133,6 +136,15 @@ def _run_of(model: str | os.PathLike[str] | TrainedModel | None) -> RunFolder | 
     return run if run.splits.is_file() else None
 
 
+def _splits_of_detector(model: str | os.PathLike[str] | TrainedModel | None) -> dict[str, Any] | None:
+    """A saved detector's `splits_json`. What is wrong with a file that has none is for `load` to say."""
+    source = model.source if isinstance(model, TrainedModel) else model
+    with suppress(OSError, ValueError, KeyError, zipfile.BadZipFile):
+        if source and Path(source).suffix == ".keras":
+            return json.loads(json.loads(zipfile.Path(source, "config.json").read_bytes())["config"]["splits"])
+    return None
+
+
 def _held_out_by_run(dataset: Dataset, record: dict[str, Any]) -> dict[str, tuple[Photo, ...]]:
     """The validation split that a run made for itself, if this is that data: all those photos and more."""
     if dataset.splits.keys() & {"val"} or "val" not in record["splits"]:
@@ -161,14 +173,15 @@ def _class_notes(detected: Sequence[str], labelled: Sequence[str]) -> list[str]:
     return notes
 
 
-def _training_notes(record: dict[str, Any] | None, photos: Sequence[Photo]) -> list[str]:
-    if record is None:
-        return ["This model does not list its training photos, so they could be among these. A run folder does."]
-    if seen := trained_on(record, photos):
+def _training_notes(record: dict[str, Any] | None, photos: Sequence[Photo], complete: bool) -> list[str]:
+    """A detector's `record` is not `complete`: `fit` can be given any photos."""
+    if record and (seen := trained_on(record, photos)):
         return [
             f"The model trained on {len(seen)} of these {len(photos)} photos or on copies of them, such as "
             f"{seen[0].name}. It will score lower on new ones."
         ]
+    if not complete:
+        return ["This model does not list its training photos, so they could be among these. A run folder does."]
     return []
 
 

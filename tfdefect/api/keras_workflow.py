@@ -1,5 +1,6 @@
 """`tfdefect.create_detector` and `tfdefect.tf_dataset`, for training with `fit`."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ import tensorflow as tf
 from tfdefect.api.train import backbone_setting
 from tfdefect.config import Config, preset
 from tfdefect.datasets import select_split
+from tfdefect.datasets.leaks.manifest import describe_splits
 from tfdefect.datasets.loading import DataPaths
 from tfdefect.datasets.prepare import prepare_for_training
 from tfdefect.detectors import Detector, build_detector
@@ -54,16 +56,18 @@ def create_detector(
         config = preset(model).with_settings({**(settings or {}), **own_backbone})
         if data:
             dataset = _read(data, config)
+            splits_json = "" if dataset is data else json.dumps(describe_splits(dataset))
             dataset = replace(dataset, splits={"train": select_split(dataset, "train")[1]})
             config = resolve_config(config, dataset)
             metadata = describe_model(config, dataset)
         else:
             config = config.with_input_size_for(np.array([[4096, 4096]]))  # the largest square that the preset allows
             config = config.with_anchors_for(np.zeros((0, 2)), inherited_head(config, class_names))
-            metadata = default_metadata(config, class_names)
+            metadata, splits_json = default_metadata(config, class_names), ""
         source = config.train.start_from
         config = config.with_settings({"model.pretrained": False}) if source else config
         detector = build_detector(config, len(metadata.classes), metadata=metadata)
+    detector.splits_json = splits_json
     if source:
         transfer_weights(source, detector)
     return detector

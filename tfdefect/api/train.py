@@ -7,7 +7,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 class Run(RunFolder, os.PathLike[str]):
     """A finished run. It can be given wherever a model's path can."""
 
-    _evaluation: Evaluation | None
+    _evaluation: Evaluation | None = field(repr=False)
 
     @property
     def evaluation(self) -> Evaluation:

@@ -43,6 +43,7 @@ def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None =
     log, handler = logging.getLogger("tfdefect"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
+    logging.basicConfig(handlers=[logging.NullHandler()])  # or TensorFlow would, and every line would show twice
     claim_process()
     try:
         return command.run(arguments)

@@ -31,6 +31,7 @@ class Detector(KerasTrainer):
         self, network: keras.Model, config: Config, metadata: Metadata, levels: Sequence[Level], **kwargs: Any
     ) -> None:
         super().__init__(network, config, metadata, **kwargs)
+        self.splits_json = ""  # like a run's splits.json, of the data that `create_detector` split for it
         self.num_classes, self.levels, self.anchors = len(metadata.classes), levels, anchor_boxes(levels)
         # Those of the second view that `dense` takes. A flip that training never showed would only lower the scores.
         trained = {ROWS: config.augment.flip_vertical, COLUMNS: config.augment.flip}
@@ -89,10 +90,13 @@ class Detector(KerasTrainer):
             "network": keras.saving.serialize_keras_object(self.network),
             "settings": self.config.model_dump(mode="json"),
             "metadata": self.metadata.model_dump(mode="json"),
+            "splits": self.splits_json,
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         network = keras.saving.deserialize_keras_object(config["network"])
         settings, metadata = parse_config(config["settings"], "Its settings"), Metadata(**config["metadata"])
-        return cls(network, settings, metadata, name=config["name"])  # type: ignore[call-arg]  # subclasses make the levels
+        detector = cls(network, settings, metadata, name=config["name"])  # type: ignore[call-arg]  # subclasses make the levels
+        detector.splits_json = config["splits"]
+        return detector

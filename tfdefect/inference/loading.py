@@ -104,6 +104,7 @@ def load_detector(model: str | os.PathLike[str]) -> Detector:
         raise UserError(f"{path} is a network without its anchors and class names. {advice}")
     detector = build_detector(stored.config, stored.num_classes, in_float32(stored.network), stored.metadata)
     detector.epochs_trained.assign(stored.epochs_trained)
+    detector.splits_json = stored.splits_json
     return detector
 
 
