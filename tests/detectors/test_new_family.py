@@ -9,7 +9,8 @@ import tensorflow as tf
 
 import tfdefect
 from tfdefect.config import FAMILIES, PRESETS, Config
-from tfdefect.config.sections import ModelSettings, Settings
+from tfdefect.config.fields import Settings
+from tfdefect.config.sections import ModelSettings
 from tfdefect.detectors import Detector
 from tfdefect.losses import CIoULoss, SoftmaxFocalLoss
 from tfdefect.models.prediction_head import predict_per_anchor

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import ValidationError
 
+from tfdefect.config.fields import Settings
 from tfdefect.config.sections import (
     AugmentSettings,
     DataSettings,
     DetectSettings,
     MachineSettings,
     ModelSettings,
-    Settings,
     TileSettings,
     TrainSettings,
 )

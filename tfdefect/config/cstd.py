@@ -7,16 +7,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from tfdefect.config.base import Config, flatten
-from tfdefect.config.sections import (
-    AugmentSettings,
-    Count,
-    Index,
-    ModelSettings,
-    NonNegative,
-    Positive,
-    Settings,
-    setting,
-)
+from tfdefect.config.fields import Count, Index, NonNegative, Positive, Settings, setting
+from tfdefect.config.sections import AugmentSettings, ModelSettings
 from tfdefect.errors import UserError
 from tfdefect.ops.anchors import CSTD_PAPER_SHAPES, kmeans_anchor_shapes
 

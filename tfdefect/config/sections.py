@@ -1,28 +1,12 @@
 """The sections of a config that every detector shares. docs/settings.md is generated from the descriptions."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import model_validator
 
+from tfdefect.config.fields import Count, Decay, Fraction, Index, NonNegative, Positive, Scale, Settings, Share, setting
 from tfdefect.limits import PRE_NMS_TOP_K
-
-Share = Annotated[float, Field(ge=0, le=1)]
-Decay = Annotated[float, Field(ge=0, lt=1)]
-Scale = Annotated[float, Field(gt=0, le=1)]
-Fraction = Annotated[float, Field(gt=0, lt=1)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Index = Annotated[int, Field(ge=0)]
-Count = Annotated[int, Field(ge=1)]
-
-
-def setting(default: Any, description: str, **constraints: Any) -> Any:
-    return Field(default, description=description, **constraints)
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class ModelSettings(Settings):

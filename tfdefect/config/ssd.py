@@ -6,17 +6,8 @@ import numpy as np
 from pydantic import model_validator
 
 from tfdefect.config.base import Config
-from tfdefect.config.sections import (
-    AugmentSettings,
-    DetectSettings,
-    ModelSettings,
-    NonNegative,
-    Positive,
-    Settings,
-    Share,
-    TrainSettings,
-    setting,
-)
+from tfdefect.config.fields import NonNegative, Positive, Settings, Share, setting
+from tfdefect.config.sections import AugmentSettings, DetectSettings, ModelSettings, TrainSettings
 from tfdefect.ops.anchors import ssd_levels
 
 

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from tfdefect.config import read_yaml
 from tfdefect.config.base import nearest
-from tfdefect.config.sections import Settings
+from tfdefect.config.fields import Settings
 from tfdefect.errors import UserError
 from tfdefect.studies.metrics import CLASS_PREFIX, COLUMNS, Protocol
 

@@ -42,11 +42,7 @@ def choose_devices(config: Config) -> Devices:
         precision = _gpu_precision() if gpus else _cpu_precision(config)
     strategy = _local_strategy(config.train, kind) if cluster.is_single_process else cluster.strategy
     require_equal_parts(config.train, strategy.num_replicas_in_sync)
-    return Devices(strategy, precision, uses_xla(config), kind)
-
-
-def uses_xla(config: Config) -> bool:
-    return bool(tf.config.get_visible_devices("GPU")) if config.machine.xla is None else config.machine.xla
+    return Devices(strategy, precision, bool(gpus) if config.machine.xla is None else config.machine.xla, kind)
 
 
 def usable_devices(train: TrainSettings, available: int) -> int:
