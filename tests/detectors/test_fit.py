@@ -1,5 +1,8 @@
 """A detector in a Keras program: compile, fit, evaluate, predict, save."""
 
+import subprocess
+import sys
+
 import keras
 import numpy as np
 import pytest
@@ -61,6 +64,8 @@ def test_evaluate_gives_the_loss_that_the_detector_defines(fitted):
     expected = {name: float(term / positives) for name, term in terms.items()}
     found = detector.evaluate(one_batch(), return_dict=True, verbose=0)
     assert found == pytest.approx({"loss": sum(expected.values()), **expected}, rel=1e-4)
+    detector.reset_metrics()
+    assert detector.test_on_batch(IMAGES, {"boxes": BOXES, "labels": LABELS}, return_dict=True) == pytest.approx(found)
 
 
 def test_predict_gives_boxes_in_the_pixels_of_its_images(fitted):
@@ -110,6 +115,7 @@ def test_a_bare_network_and_a_damaged_file_are_refused_by_name(fitted, saved, tm
         ({"boxes": BOXES / 64}, "in pixels"),
         ({"boxes": np.concatenate([BOXES[..., :2], BOXES[..., 2:] - BOXES[..., :2]], -1)}, "left, top, right"),
         ({"boxes": BOXES * [1, 1, np.nan, 1]}, "Boxes must"),
+        ({"boxes": BOXES * 10}, "in their images"),
         ({"labels": LABELS + 1}, "from 0 to 1"),
     ],
 )
@@ -119,7 +125,8 @@ def test_data_in_another_convention_is_refused(fitted, mistake, message):
 
 
 def test_other_misuse_is_explained(fitted):
-    for data in (one_batch().unbatch(), tf.data.Dataset.from_tensors(IMAGES), IMAGES):
+    ragged = one_batch(images=tf.RaggedTensor.from_tensor(IMAGES))
+    for data in (one_batch().unbatch(), ragged, tf.data.Dataset.from_tensors(IMAGES), IMAGES):
         with pytest.raises(tfdefect.UserError, match="batch"):
             fitted[0].evaluate(data)
     with pytest.raises(tfdefect.UserError, match="own losses"):
@@ -132,6 +139,16 @@ def test_letterboxing_moves_boxes_with_the_pixels(fitted):
     assert batch.extents.numpy().tolist() == [[64, 16]] and batch.images[0, 15, 0, 0] == 200
     assert batch.targets.boxes.numpy().tolist() == [[[4, 2, 12, 10], [0, 0, 0, 0]]]
     assert batch.targets.valid.numpy().tolist() == [[True, False]] and batch.images[0, 16, 0, 0] == 114
+
+
+def test_zero_padding_is_no_object_and_varying_counts_share_a_shape(fitted):
+    def first_boxes(count):
+        return IMAGES[0], {"boxes": tf.constant(BOXES[0])[:count], "labels": tf.constant(LABELS[0])[:count]}
+
+    batches = fitted[0]._prepare(tf.data.Dataset.from_tensor_slices([1, 2, 0, 1]).map(first_boxes).padded_batch(2))
+    labels = np.concatenate([targets["labels"] for _, targets in batches])
+    assert labels.shape == (4, 16) and labels[:, :2].tolist() == [[0, -1], [0, 1], [-1, -1], [0, -1]]
+    assert (labels[:, 2:] == -1).all()
 
 
 def test_tf_dataset_matches_classes_by_name_and_reshuffles(scenes):
@@ -190,3 +207,23 @@ def test_the_ssd_fits_too():
     data = one_batch().unbatch().batch(2)
     assert np.isfinite(detector.fit(data, verbose=0).history["loss"]).all()
     assert detector.predict(data, verbose=0)["boxes"].max() <= 64.001
+
+
+MIRRORED = """
+import tensorflow as tf
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+from tests.detectors.test_fit import new_detector, one_batch
+with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+    detector = new_detector()
+    detector.compile(jit_compile=False)
+losses = detector.fit(one_batch().repeat(10), epochs=2, validation_data=one_batch(), verbose=0).history["loss"]
+assert losses[1] < losses[0], losses
+"""
+
+
+@pytest.mark.slow
+def test_fit_runs_under_a_mirrored_strategy(request):
+    done = subprocess.run([sys.executable, "-c", MIRRORED], cwd=request.config.rootpath, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -240,6 +240,9 @@ def test_a_callback_scales_the_learning_rate_also_across_a_resume(rig, tmp_path)
     assert rig.step.rate_scale.numpy() == 0.5
     with pytest.raises(SystemError):
         rig.train(tmp_path / "broken", {"machine.checkpoint_minutes": 0}, crash_at(4), callbacks=scheduler())
+    failing = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        rig.train(tmp_path / "broken", callbacks=[*scheduler(), failing])
     rig.train(tmp_path / "broken", callbacks=scheduler())
     assert_same_state(tmp_path / "broken", tmp_path / "whole")
 

@@ -105,12 +105,16 @@ def train(
 @contextmanager
 def backbone_setting(backbone: keras.Model | str | Path | None) -> Iterator[dict[str, str]]:
     """The setting that names `backbone`, if any. A model is saved to a file for the length of the block."""
-    if backbone is None or isinstance(backbone, str | os.PathLike):
-        yield {} if backbone is None else {"model.backbone": os.fspath(backbone)}
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        backbone.save(file := str(Path(folder, "backbone.keras")))
-        yield {"model.backbone": file}
+    if backbone is None:
+        yield {}
+    elif hasattr(backbone, "save"):
+        with tempfile.TemporaryDirectory() as folder:
+            backbone.save(file := str(Path(folder, "backbone.keras")))
+            yield {"model.backbone": file}
+    elif str(backbone).endswith(".keras"):
+        yield {"model.backbone": str(backbone)}
+    else:
+        raise UserError(f"{backbone} is neither a Keras model nor a .keras file. For ours, set model.backbone.")
 
 
 @dataclass(frozen=True)

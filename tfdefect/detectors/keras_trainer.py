@@ -101,8 +101,9 @@ class KerasTrainer(keras.Model):
         if not isinstance(dataset, tf.data.Dataset):
             raise UserError("A detector takes a batched tf.data.Dataset, such as one from tfdefect.tf_dataset.")
         model = self._metadata
+        # Flags become numbers, because under a distribution strategy Keras averages the first batch.
         prepare = tf.autograph.experimental.do_not_convert(
-            lambda *element: from_batch(letterbox_batch(model, checked_batch(model, *element)))
+            lambda *element: from_batch(letterbox_batch(model, checked_batch(model, *element)), tf.float32)
         )
         return dataset.map(prepare).prefetch(2)
 
@@ -119,7 +120,9 @@ class KerasTrainer(keras.Model):
     def compute_loss(
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
     ) -> tf.Tensor:
-        terms, positives = self.losses(y_pred, to_batch(x, y).targets, tf.convert_to_tensor(self.epochs_trained))
+        terms, positives = self.losses(
+            y_pred, to_batch(x, y, sample_weight).targets, tf.convert_to_tensor(self.epochs_trained)
+        )
         per_positive = [terms[name] / tf.maximum(positives, 1) for name in self.loss_names]
         for mean, term in zip(self.loss_means, per_positive, strict=True):
             mean.update_state(term, tf.shape(x)[0])

@@ -97,7 +97,9 @@ def load_detector(model: str | os.PathLike[str]) -> Detector:
         return starter.starter_detector()
     if not is_keras_model(path):
         metadata = read_metadata(saved_model_of(path) / SAVED_MODEL_METADATA)
-        return build_detector(read_config(run.config), len(metadata.classes), load_network(path), metadata)
+        detector = build_detector(read_config(run.config), len(metadata.classes), load_network(path), metadata)
+        detector.epochs_trained.assign(detector.config.train.epochs)
+        return detector
     stored = load_keras_file(path)
     if not isinstance(stored, Detector):
         advice = "Give the run's folder." if RunFolder(path.parent).record.is_file() else "Use `detector.save`."

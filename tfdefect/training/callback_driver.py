@@ -24,7 +24,11 @@ class CallbackDriver:
             detector.compile(keras.optimizers.AdamW(rate, beta_1=train.momentum, **options))
         detector.stop_training = False
         self._callbacks = keras.callbacks.CallbackList(
-            list(callbacks), model=detector, epochs=train.epochs, steps=schedule.steps_per_epoch, verbose=0
+            keras.tree.flatten(callbacks),
+            model=detector,
+            epochs=train.epochs,
+            steps=schedule.steps_per_epoch,
+            verbose=0,
         )
 
     def notify(self, hook: str, *arguments: Any, logs: Mapping[str, Any]) -> None:

@@ -117,6 +117,11 @@ class Loop:
         peak_rate = self.callbacks.peak_rate if self.callbacks else self.progress.peak_rate
         return 1.0 if peak_rate is None else peak_rate / float(np.float32(self.config.train.rate))
 
+    def _record_peak_rate(self) -> None:
+        """Only at the end of an epoch, because a run that resumes within one repeats `on_epoch_begin`."""
+        if self.callbacks:
+            self.progress.peak_rate = None if self._rate_scale() == 1 else self.callbacks.peak_rate
+
     def _refuse_skipping(self, share: float, which: str) -> None:
         if share > MAX_SKIPPED:
             raise UserError(
@@ -148,10 +153,9 @@ class Loop:
         rate = schedule.rate(progress.step - 1) * self._rate_scale()
         row = {"epoch": epoch, "seconds": seconds, "rate": rate, **losses, **scores, "skipped_steps": skipped}
         progress.history.append(row)
+        self._record_peak_rate()  # before too, in case a callback fails
         self._notify("on_epoch_end", epoch - 1, **row)
-        if self.callbacks and (progress.peak_rate is not None or self._rate_scale() != 1):
-            # only now, as a resume in mid-epoch repeats `on_epoch_begin`
-            progress.peak_rate = self.callbacks.peak_rate
+        self._record_peak_rate()
         if self.callbacks and self.callbacks.detector.stop_training and progress.step < schedule.steps:
             row |= scores if validated else self._validate(epoch)
             progress.stopped_early = True

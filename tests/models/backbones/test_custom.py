@@ -12,7 +12,7 @@ from tests.support.small_run import SETTINGS, assert_same_state, command_line
 from tests.support.squares import FORMATS
 from tfdefect.cli.main import main
 from tfdefect.config import read_changes
-from tfdefect.models.backbones.custom import load_backbone
+from tfdefect.models.backbones.custom import load_backbone, takes_raw_pixels
 from tfdefect.training.checkpoints import list_checkpoints
 from tfdefect.training.schedule import Schedule
 
@@ -41,6 +41,28 @@ def test_it_gives_its_own_maps_from_the_pixels_that_it_expects(tmp_path, preproc
     for layer in model.layers[:-2]:
         expected = layer(expected)
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("preprocess", "raw"),
+    [
+        (keras.applications.resnet50.preprocess_input, True),
+        (keras.applications.mobilenet_v2.preprocess_input, True),
+        (lambda images: keras.layers.Rescaling(1 / 255)(keras.layers.RandomFlip()(images)), True),
+        (keras.layers.ZeroPadding2D(0), False),
+    ],
+)
+def test_its_own_preprocessing_is_recognised(tmp_path, preprocess, raw):
+    maps = [preprocess(images := keras.Input((None, None, 3)))]
+    for _ in range(5):
+        maps.append(keras.layers.Conv2D(4, 3, 2, "same")(maps[-1]) * 2)
+    assert takes_raw_pixels(load_backbone(saved(keras.Model(images, maps[-1]), tmp_path), (64, 64))) is raw
+
+
+def test_what_is_no_model_is_refused_at_once(tmp_path):
+    for backbone in (keras.applications.MobileNetV2, "own.h5", "absent.keras"):
+        with pytest.raises(tfdefect.UserError, match=r"\.keras"):
+            tfdefect.train(model="demo", out=tmp_path / "run", backbone=backbone)
 
 
 @pytest.mark.parametrize(

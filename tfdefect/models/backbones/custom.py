@@ -1,14 +1,16 @@
 """A user's own backbone, from a `.keras` file."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import keras
 
 from tfdefect.errors import UserError
 from tfdefect.layers.norm import BatchNorm
-from tfdefect.models.keras_utils import copy_layer, copy_model, load_keras_file, named_layers
+from tfdefect.models.keras_utils import copy_layer, copy_model, load_keras_file
 from tfdefect.ops.anchors import CSTD_STRIDES
 
+ARITHMETIC = ("Add", "Subtract", "Multiply", "Divide", "TrueDivide")
 MAX_MOMENTUM = 0.95  # at the 0.999 of some `keras.applications`, batch statistics lag thousands of steps behind
 
 
@@ -40,10 +42,19 @@ def load_backbone(file: str, size: tuple[int, int]) -> keras.Model:
 
 
 def takes_raw_pixels(backbone: keras.Model) -> bool:
-    """Whether it starts with its own preprocessing, as EfficientNet, MobileNetV3 and ConvNeXt do."""
-    layers = (layer for _, layer in named_layers(backbone))
-    first = next(layer for layer in layers if not isinstance(layer, keras.layers.InputLayer | keras.Model))
-    return isinstance(first, keras.layers.Rescaling | keras.layers.Normalization)
+    """Whether it scales its input before its first kernel, by a layer or as `preprocess_input` does."""
+    for operation in _operations(backbone):
+        is_arithmetic = not isinstance(operation, keras.Layer) and type(operation).__name__ in ARITHMETIC
+        if is_arithmetic or isinstance(operation, keras.layers.Rescaling | keras.layers.Normalization):
+            return True
+        if hasattr(operation, "kernel"):
+            break
+    return False
+
+
+def _operations(model: keras.Model) -> Iterator[keras.Operation]:
+    for operation in getattr(model, "operations", model.layers):  # a sequential model has only layers
+        yield from _operations(operation) if isinstance(operation, keras.Model) else [operation]
 
 
 def require_same_backbone(stored: str, given: str) -> None:
