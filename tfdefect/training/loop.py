@@ -64,7 +64,8 @@ class Loop:
                 self._save()
             while progress.step < schedule.steps:
                 epoch, index = divmod(progress.step, schedule.steps_per_epoch)
-                if not (index and traced) and not self._begin_epoch(epoch):
+                begins_epoch = index == 0 or not traced  # a resumed run may start within one
+                if begins_epoch and not self._begin_epoch(epoch):
                     break
                 self._notify("on_train_batch_begin", index)
                 with self._saved_on_failure():
@@ -79,11 +80,11 @@ class Loop:
                 progress_bar.update()
                 self._notify("on_train_batch_end", index, loss=loss)
                 epoch_ended = index + 1 == schedule.steps_per_epoch
-                if logs := epoch_ended or progress.step % LOG_EVERY == 0:
+                if reads_loss := epoch_ended or progress.step % LOG_EVERY == 0:
                     self._refuse_skipping(float(self.step.recently_skipped.numpy()), "the recent")
                     progress_bar.set_postfix(epoch=epoch + 1, loss=f"{float(loss):.3f}", refresh=False)
                 # Workers must stop after the same step, and asking them all makes the host wait too.
-                if (logs or cluster.is_single_process) and cluster.any(stop.is_set()):
+                if (reads_loss or cluster.is_single_process) and cluster.any(stop.is_set()):
                     self._save()
                     raise KeyboardInterrupt(
                         f"Stopped and saved after step {progress.step}. {how_to_continue(self.run)}"

@@ -1,4 +1,4 @@
-"""The processes that train one run synchronized, and what they tell each other between steps."""
+"""The processes that train one run together, and what they tell each other between steps."""
 
 import logging
 import re
