@@ -1,4 +1,4 @@
-"""A user's own backbone, from its file to a run's exports."""
+"""A user's own backbone, from its file to a resumed run. The example in docs/python.md exports one to every format."""
 
 import shutil
 
@@ -8,8 +8,7 @@ import pytest
 
 import tfdefect
 from tests.support.batches import small_step, two_object_batch
-from tests.support.small_run import SETTINGS, assert_same_state, command_line
-from tests.support.squares import FORMATS
+from tests.support.small_run import assert_same_state, command_line
 from tfdefect.cli.main import main
 from tfdefect.config import read_changes
 from tfdefect.models.backbones.custom import load_backbone, takes_raw_pixels
@@ -124,19 +123,3 @@ def test_from_the_command_line_it_resumes_in_a_moved_folder_and_ends_the_same(sc
     assert main(["train", "--out", str(moved), "--resume"]) == 0
     assert_same_state(whole, moved)
     assert read_changes(moved / "config.yaml")["model.backbone"] == str(moved / "backbone.keras")
-
-
-@pytest.fixture(scope="module")
-def run(scenes, tmp_path_factory):
-    """On a backbone with its own preprocessing, squeeze-and-excitation, and operations outside layers."""
-    backbone = keras.applications.MobileNetV3Small(alpha=0.5, include_top=False, weights=None)
-    return tfdefect.train(
-        scenes, "demo", tmp_path_factory.mktemp("own"), epochs=1, settings=SETTINGS, backbone=backbone
-    )
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("format", ["savedmodel", *FORMATS])
-def test_it_exports(run, tmp_path, format):
-    exported = tfdefect.export(run, format, tmp_path / "export")
-    assert max(exported.deviation) < 1e-3 and tfdefect.load(exported).metadata == tfdefect.load(run).metadata
