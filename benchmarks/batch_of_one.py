@@ -16,9 +16,9 @@ import cv2
 import numpy as np
 
 import tfdefect
+from benchmarks.peers.timing import seconds_per_call
 from benchmarks.processes import in_new_process
 from benchmarks.reporting import new_parser, report
-from benchmarks.timing import seconds_per_call
 from tfdefect.cpu import ONEDNN_SWITCH, instruction_set
 from tfdefect.datasets.demo import draw_scene
 from tfdefect.inference.loading import is_saved_model, load_in_tensorflow

@@ -15,8 +15,8 @@ from typing import get_args
 import numpy as np
 
 import tfdefect
+from benchmarks.peers.timing import seconds_per_call
 from benchmarks.reporting import new_parser, report
-from benchmarks.timing import seconds_per_call
 from tfdefect.inference.runtimes import CONVERTED, SAVED_MODEL
 from tfdefect.inference.runtimes.base import Precision
 from tfdefect.startup import claim_process

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from benchmarks.peers.timing import seconds_per_call
 from benchmarks.reporting import new_parser, report
-from benchmarks.timing import seconds_per_call
 from tfdefect.config import preset
 from tfdefect.cpu import CORES
 from tfdefect.datasets.prepare import prepare_for_training

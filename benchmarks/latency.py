@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.our_models import open_on_cpu
+from benchmarks.peers.timing import seconds_per_call
 from benchmarks.reporting import new_parser, report
 from benchmarks.run_peer import interpreter, run_peer
-from benchmarks.timing import seconds_per_call
 from tfdefect.datasets import load_dataset, select_split
 from tfdefect.datasets.convert import convert_dataset
 from tfdefect.evaluation import quick_score

@@ -10,10 +10,10 @@ from unittest.mock import patch
 
 import tfdefect
 from benchmarks.batch_of_one import export_all
+from benchmarks.peers.timing import seconds_per_call
 from benchmarks.processes import in_new_process
 from benchmarks.reporting import new_parser, report
 from benchmarks.steps import our_work
-from benchmarks.timing import seconds_per_call
 from tfdefect.cpu import ONEDNN_SWITCH
 from tfdefect.inference import runtimes
 from tfdefect.inference.predictor import Predictor

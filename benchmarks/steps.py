@@ -12,9 +12,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from benchmarks.peers.timing import seconds_per_call
 from benchmarks.reporting import new_parser, report
 from benchmarks.run_peer import interpreter, run_peer
-from benchmarks.timing import seconds_per_call
 from tfdefect.config import Config, preset
 from tfdefect.datasets import load_dataset
 from tfdefect.datasets.demo import write_demo_scenes

@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.our_models import open_on_cpu
+from benchmarks.peers.timing import seconds_per_call
 from benchmarks.reporting import new_parser, report
 from benchmarks.run_peer import interpreter, run_peer
-from benchmarks.timing import seconds_per_call
 from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.tile_geometry import OVERLAP
 from tfdefect.inference.tiling import Tiler
