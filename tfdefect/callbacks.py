@@ -42,7 +42,8 @@ class MeanAveragePrecision(keras.callbacks.Callback):
         if batched and self.data.cardinality() == tf.data.INFINITE_CARDINALITY:  # type: ignore[union-attr]
             raise UserError("The dataset to score has no end. Leave out its `repeat()`.")
         self._photos = None if batched else labelled_photos(self.data, self.model, self.split)
-        self._validator = Validator(self.model, self.model.config.train.batch_size, self.model.jit_compile)
+        batch_size = self.model.config.train.batch_size
+        self._validator = Validator(self.model, batch_size, self.model.jit_compile, tune_thresholds=True)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if self._photos is None:

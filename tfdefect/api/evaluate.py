@@ -74,8 +74,9 @@ def evaluate(
         Path(out).mkdir(parents=True, exist_ok=True)
     log.info("Reading the labels.")
     dataset = load_dataset(data, format)
-    run = _run_of(model)
-    record = read_json(run.splits) if run else _splits_of_detector(model)
+    source = model.source if isinstance(model, TrainedModel) else model
+    run = _run_of(source)
+    record = read_json(run.splits) if run else _splits_of_detector(source)
     held_out = _held_out_by_run(dataset, record) if record else {}
     split, photos = select_split(replace(dataset, splits={**dataset.splits, **held_out}), split)
     notes = []
@@ -126,9 +127,8 @@ def evaluate(
     return evaluation
 
 
-def _run_of(model: str | os.PathLike[str] | TrainedModel | None) -> RunFolder | None:
+def _run_of(source: str | os.PathLike[str] | None) -> RunFolder | None:
     """The run that a model is, or whose own SavedModel it is."""
-    source = model.source if isinstance(model, TrainedModel) else model
     if source is None:
         return None
     path = Path(source).resolve()
@@ -136,9 +136,8 @@ def _run_of(model: str | os.PathLike[str] | TrainedModel | None) -> RunFolder | 
     return run if run.splits.is_file() else None
 
 
-def _splits_of_detector(model: str | os.PathLike[str] | TrainedModel | None) -> dict[str, Any] | None:
+def _splits_of_detector(source: str | os.PathLike[str] | None) -> dict[str, Any] | None:
     """A saved detector's `splits_json`. What is wrong with a file that has none is for `load` to say."""
-    source = model.source if isinstance(model, TrainedModel) else model
     with suppress(OSError, ValueError, KeyError, zipfile.BadZipFile):
         if source and Path(source).suffix == ".keras":
             return json.loads(json.loads(zipfile.Path(source, "config.json").read_bytes())["config"]["splits"])

@@ -194,7 +194,7 @@ def _run_chief(request: _Request, out: str | Path | None, resume: bool, callback
         from tfdefect.training.distributed.cluster import join_cluster
         from tfdefect.training.trainer import train_run
 
-        if stored and (own := stored.config.backbone_file):
+        if stored and (own := stored.config.backbone_file) and own != plan.config.backbone_file:
             from tfdefect.models.backbones.custom import require_same_backbone
 
             require_same_backbone(own, str(plan.config.backbone_file))

@@ -112,7 +112,7 @@ def _take_steps(
         len(held_out),
         f" Resuming after step {progress.step}." if progress.step else "",
     )
-    validator = Validator(detector, step.photos_per_pass, devices.xla)
+    validator = Validator(detector, step.photos_per_pass, devices.xla, tune_thresholds=bool(callbacks))
     validate = functools.partial(validator.validate, Views(held_out, config))
     driver = (
         CallbackDriver(callbacks, detector, Schedule(config, len(photos)), progress.peak_rate) if callbacks else None

@@ -29,8 +29,8 @@ LOSS_PHOTOS = 32  # the loss only draws a curve, so a sample will do
 class Validator:
     """Runs `detector` with its present weights. On a GPU, it takes no more than `max_batch_size` images at once."""
 
-    def __init__(self, detector: Detector, max_batch_size: int, xla: bool) -> None:
-        self.detector = detector
+    def __init__(self, detector: Detector, max_batch_size: int, xla: bool, tune_thresholds: bool = False) -> None:
+        self.detector, self._tune_thresholds = detector, tune_thresholds
         images, floats = (tf.TensorSpec(detector.network.input_shape, dtype) for dtype in (tf.uint8, tf.float32))
         network = compile_function(detector.forward, xla, input_signature=[floats])
         if xla or tf.config.get_visible_devices("GPU"):
@@ -55,9 +55,10 @@ class Validator:
         return list(self.predictor.detect(read_photo(photo.path) for photo in photos))
 
     def score(self, photos: Sequence[Photo], detections: Sequence[Detections]) -> Scores:
-        """`val_map50` and `val_ap`. It also sets the detector's thresholds, so that a copy saved now has them."""
+        """`val_map50` and `val_ap`. With `tune_thresholds`, it sets the detector's, for a callback to save."""
         names, recall = self.predictor.metadata.classes, self.detector.config.detect.recall
-        self.detector.thresholds.assign(np.array(choose_thresholds(photos, detections, names, recall, warn=False)))
+        if self._tune_thresholds:
+            self.detector.thresholds.assign(np.array(choose_thresholds(photos, detections, names, recall, warn=False)))
         return {f"val_{name}": value for name, value in quick_score(photos, detections, names).items()}
 
     def validate(self, views: Views, epoch: int) -> Scores:
