@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -36,6 +37,16 @@ class Detections:
 
     def __getitem__(self, selection: np.ndarray | slice) -> Detections:
         return Detections(self.boxes[selection], self.scores[selection], self.labels[selection])
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Examined(Detections):
+    """A photo's detections, and how far they can be trusted."""
+
+    cutoff: float = -math.inf  # a limit on their number may have dropped detections that score this much, but no more
+    mode: str = "whole"  # how it was seen: `whole`, `tiled` or `closer`
+    views: int = 1  # passes through the network
+    distance: float | None = None  # from the training photos, in the network's features
 
 
 @dataclass(frozen=True, eq=False, slots=True)

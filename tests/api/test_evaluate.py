@@ -17,7 +17,7 @@ from tfdefect.datasets.formats.coco import write_coco_labels
 from tfdefect.datasets.leaks.manifest import describe_splits
 from tfdefect.errors import UserError
 
-INSULATOR, BROKEN = (8, 8, 88, 30), (40, 40, 48, 48)
+INSULATOR, BROKEN = (8, 8, 88, 50), (40, 40, 48, 48)
 
 
 def write_data(folder, classes=("broken", "insulator"), size=(96, 64), count=2):
@@ -39,7 +39,7 @@ def test_classes_match_by_name_and_the_models_thresholds_apply(tmp_path):
     assert metrics["map50"] == pytest.approx(1)
     assert metrics["classes"]["broken"]["threshold"] == 0.3
     assert (metrics["inspection"]["defects"], metrics["inspection"]["defects_found"]) == (2, 2)
-    assert evaluate(predictor(), data, threshold=0.5).metrics["inspection"]["defective_photos_passed"] == 2
+    assert evaluate(predictor(), data, threshold=0.5).metrics["inspection"]["defective_photos_to_review"] == 2
 
 
 def test_a_class_that_the_model_lacks_counts_as_missed(tmp_path):

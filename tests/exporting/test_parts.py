@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 
-from tests.support.squares import METADATA
+from tests.support.painted import dense, predictor
 from tfdefect.datasets import load_dataset
 from tfdefect.errors import UserError
 from tfdefect.exporting.agreement import deviation, require_agreement
@@ -80,7 +80,9 @@ def test_litert_leaves_the_attention_gates_in_floating_point():
 
 def test_calibration_sees_the_tiles_of_a_tiled_model(squares_data):
     photos = load_dataset(squares_data).splits["train"][:1]  # 64×96, with a red square in its corner
-    images = calibration_images(METADATA.model_copy(update={"size": (24, 24)}), photos)
+    images = calibration_images(
+        predictor(lambda images: dense(np.zeros((len(images), 64, 96, 3))), size=(24, 24)), photos
+    )
     red_areas = [(image[..., 0] > 200).sum() for image in images]
     assert {image.shape for image in images} == {(24, 24, 3)}
     assert 16 * 16 in red_areas and 4 * 4 in red_areas  # at its own scale, and in the whole view

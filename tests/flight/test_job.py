@@ -19,6 +19,7 @@ from tfdefect.files import LOCK
 from tfdefect.flight import layout
 from tfdefect.flight.running import merge_shards
 from tfdefect.limits import PRE_NMS_TOP_K
+from tfdefect.metadata import Review
 from tfdefect.threads import parallel_map, prefetch
 
 
@@ -30,7 +31,7 @@ def assert_same_summaries(first, second):
 def test_every_photo_gets_a_row_that_says_what_happened(tmp_path, monkeypatch, capsys):
     flight, out = tmp_path / "flight", tmp_path / "out"
     save(flight / "a/DJI_1.JPG", INSULATOR, BROKEN)
-    save(flight / "b/DJI_1.JPG", INSULATOR, (*BROKEN[:5], 0.2))
+    save(flight / "b/DJI_1.JPG", INSULATOR, (*BROKEN[:5], 0.02))
     save(flight / "large.png", BROKEN, size=(384, 256))
     Image.effect_noise((96, 64), 50).save(flight / "cut.jpg")
     os.truncate(flight / "cut.jpg", 1500)
@@ -82,7 +83,7 @@ def test_a_folder_that_cannot_be_listed_gets_a_row(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "scandir", refusing)
     assert [(one.photo, one.status) for one in predictor().predict(tmp_path)] == [
-        ("open/1.png", "no findings"),
+        ("open/1.png", "not recognised"),
         ("shut", "unreadable"),
     ]
 
@@ -132,7 +133,7 @@ def test_thresholds_can_be_changed_by_class():
 def test_a_photo_whose_defect_was_crowded_out_does_not_pass():
     (result,) = predictor(max_detections=1).predict(paint((96, 64), INSULATOR, BROKEN))
     assert result.status == "not examined"
-    assert "limit of 1" in result.note
+    assert "crowded out" in result.note
 
 
 def test_a_defect_beyond_the_candidates_does_not_pass():
@@ -145,7 +146,7 @@ def test_a_defect_beyond_the_candidates_does_not_pass():
 def test_a_defect_beyond_the_merged_detections_does_not_pass(monkeypatch):
     photo = paint((192, 128), (0, 78, 52, 94, 62, 0.9), (1, 10, 10, 15, 15, 0.4))  # four tiles see the insulator
     assert [result.status for result in predictor(max_detections=3).predict(photo)] == ["findings"]
-    monkeypatch.setattr("tfdefect.inference.tile_geometry.MERGE_TOP_K", 3)
+    monkeypatch.setattr("tfdefect.inference.views.viewer.MERGE_TOP_K", 3)
     assert [result.status for result in predictor(max_detections=3).predict(photo)] == ["not examined"]
 
 
@@ -154,7 +155,7 @@ def test_raw_files_other_videos_and_links_to_nothing_are_unreadable(tmp_path):
     (tmp_path / "v.h264").touch()
     (tmp_path / "card").symlink_to("unmounted")
     found = {result.photo: result.status for result in predictor().predict(tmp_path)}
-    assert found == {"v.jpg": "no findings"} | dict.fromkeys(["card", "preview.NEF", "v.h264"], "unreadable")
+    assert found == {"v.jpg": "not recognised"} | dict.fromkeys(["card", "preview.NEF", "v.h264"], "unreadable")
 
 
 def test_a_model_that_gives_nan_passes_no_photo(tmp_path):
@@ -279,3 +280,24 @@ def test_reading_runs_ahead_of_use_but_only_so_far():
     assert started[3].wait(60)
     assert not started[4].is_set()
     assert list(results) == list(range(1, 20))
+
+
+def test_doubtful_and_unrecognised_photos_do_not_pass_and_their_candidates_reach_the_tables(tmp_path):
+    flight, out = tmp_path / "flight", tmp_path / "out"
+    for name, objects in {
+        "broken": [INSULATOR, BROKEN],
+        "doubtful": [INSULATOR, (*BROKEN[:5], 0.2)],
+        "sky": [],
+        "sound": [INSULATOR, (*BROKEN[:5], 0.08)],
+    }.items():
+        save(flight / f"{name}.png", *objects)
+    model = predictor(review=Review(threshold=0.1, max_passed=0.039, photos=76))
+    summary = str(model.predict(flight, out))
+    assert list(statuses(out).values()) == ["findings", "review", "not recognised", "no findings"]
+    assert "1 with findings, 1 to review, 1 not recognised, 1 without findings" in summary and "at most 4%" in summary
+    assert [rows(out / "photos.csv")[1][key] for key in ("findings", "candidates", "best_score")] == ["0", "1", "0.2"]
+    (candidate,) = (row for row in rows(out / "detections.csv") if row["review"] == "True")
+    assert candidate["photo"] == "doubtful.png" and (out / candidate["crop"]).is_file()
+    assert model.predict(flight / "broken.png", threshold=0.85)[0].status == "review"
+    assert predictor().predict(flight / "sound.png")[0].status == "review"  # stored without a review threshold
+    assert predictor(defect_classes=("insulator", "broken")).predict(flight / "sky.png")[0].status == "no findings"

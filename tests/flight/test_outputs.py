@@ -113,7 +113,7 @@ def test_geojson_has_longitude_first_and_null_without_a_fix(tmp_path, gps, coord
     predictor().predict(tagged(tmp_path / "a.jpg", gps), tmp_path / "out")
     (feature,) = json.loads((tmp_path / "out/photos.geojson").read_text())["features"]
     assert feature["geometry"] == (coordinates and {"type": "Point", "coordinates": coordinates})
-    assert feature["properties"]["status"] == "no findings"
+    assert feature["properties"]["status"] == "not recognised"
     assert rows(tmp_path / "out/photos.csv")[0]["longitude"] == (str(coordinates[0]) if coordinates else "")
 
 

@@ -41,7 +41,7 @@ def test_findings_are_ranked_and_filtered_and_names_stay_text(page, tmp_path):
     page.on("request", lambda request: requests.append(request.url))
     page.goto((tmp_path / "out/report.html").as_uri())
 
-    assert page.locator(".card b").all_text_contents() == ["4", "2", "1", "1"]
+    assert page.locator(".card b").all_text_contents() == ["4", "2", "0", "0", "1", "1"]
     assert page.locator("#problems li").inner_text().startswith("<i>cut.png: not a readable")
     assert titles(page) == ["broken 0.80", f"{class_names[0]} 0.60", "broken 0.40"]
     widths = "() => Promise.all([...document.images].map((image) => image.decode().then(() => image.naturalWidth)))"
@@ -59,6 +59,18 @@ def test_findings_are_ranked_and_filtered_and_names_stay_text(page, tmp_path):
     assert page.evaluate("() => document.images[0].naturalWidth") == 96
 
 
+def test_candidates_and_unrecognised_photos_are_shown(page, tmp_path):
+    flight, doubtful = tmp_path / "flight", (*BROKEN[:5], 0.2)
+    save(flight / "a.png", INSULATOR, doubtful), save(flight / "b.png", BROKEN), save(flight / "sky.png")
+    predictor().predict(flight, tmp_path / "out")
+    page.goto((tmp_path / "out/report.html").as_uri())
+    assert page.locator(".card b").all_text_contents() == ["3", "1", "1", "1", "0", "0"]
+    assert titles(page) == ["broken 0.80", "Review: broken 0.20"]
+    page.select_option("#kind", "review")
+    assert titles(page) == ["Review: broken 0.20"]
+    assert page.locator("#unfamiliar li").text_content().startswith("sky.png: the model saw none")
+
+
 def test_ten_thousand_photos_put_one_page_of_findings_in_the_document(page, tmp_path):
     out = tmp_path / "out"
     (result,) = predictor().predict(save(tmp_path / "0.png", BROKEN), out)
@@ -69,7 +81,7 @@ def test_ten_thousand_photos_put_one_page_of_findings_in_the_document(page, tmp_
             journal.add(result.model_copy(update={"photo": source.name}), last=True)
         write_summaries(journal)
     page.goto((out / "report.html").as_uri())
-    assert page.inner_text("#count") == "10,000 of 10,000 findings"
+    assert page.inner_text("#count") == "10,000 of 10,000 boxes"
     assert len(titles(page)) == 60
     page.click("#more")
     assert len(titles(page)) == 120

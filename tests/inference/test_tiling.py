@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -6,21 +7,25 @@ import pytest
 from tests.support.painted import MODEL, dense, paint, predictor
 from tests.support.scoring_cases import found
 from tfdefect.errors import UserError
-from tfdefect.inference.tiling import Tiler
+from tfdefect.inference.predictor import Predictor
+from tfdefect.inference.runtimes.base import Runtime
+from tfdefect.inference.views.host import look_again
+from tfdefect.inference.views.tiles import tile_windows
+from tfdefect.inference.views.viewer import Viewer
+from tfdefect.records import Examined
 
-TILER = Tiler((100, 100))  # on a photo 260 wide, tiles span 0-100, 80-180 and 160-260
+# On a photo 260 wide, tiles span 0-100, 80-180 and 160-260.
+VIEWER = Viewer(MODEL.model_copy(update={"size": (100, 100), "max_detections": 300}))
 
 
 def merged(size, answer):
-    """What the tiler makes of `answer(window)`, which lists (label, xmin, ymin, xmax, ymax, score) in photo pixels."""
-    windows = TILER.windows(size[1], size[0])
+    """What tiling makes of `answer(window)`, which lists (label, xmin, ymin, xmax, ymax, score) in photo pixels."""
 
-    def detect(views):
-        for _, window in zip(views, windows, strict=True):
-            yield found(*(np.array(answer(window)).reshape(-1, 6) - [0, *window[:2], *window[:2], 0]))
+    def detect(window):
+        rows = found(*(np.array(answer(window)).reshape(-1, 6) - [0, *window[:2], *window[:2], 0]))
+        return Examined(rows.boxes, rows.scores, rows.labels)
 
-    (result,) = TILER.detect(detect, [paint(size)])
-    return result
+    return look_again(VIEWER, size, detect(np.array([0, 0, *size])), lambda windows: list(map(detect, windows)))
 
 
 def visible(boxes, window, score=0.9, least=0):
@@ -32,7 +37,7 @@ def visible(boxes, window, score=0.9, least=0):
 def test_tiles_cover_the_photo_overlap_and_stay_inside(seed):
     random = np.random.default_rng(seed)
     (height, width), tile = random.integers(1, 400, 2), tuple(random.integers(20, 120, 2))
-    whole, *tiles = Tiler(tile, max_downscale=0).windows(height, width)
+    tiles = tile_windows(np, (width, height), tile[::-1])
     covered = np.zeros((height, width), bool)
     for left, top, right, bottom in tiles:
         assert (
@@ -42,7 +47,6 @@ def test_tiles_cover_the_photo_overlap_and_stay_inside(seed):
         )
         covered[top:bottom, left:right] = True
     assert covered.all()
-    assert whole.tolist() == [0, 0, width, height]
     assert len(np.unique(tiles, axis=0)) == len(tiles)
     assert (np.diff(np.unique(np.array(tiles)[:, 0])) < 0.8 * tile[1] + 1).all()
 
@@ -61,13 +65,13 @@ def test_tiles_cover_the_photo_overlap_and_stay_inside(seed):
     ],
 )
 def test_a_photo_is_tiled_when_it_would_shrink_much_more_than_in_training(scale, tiles, size, views):
-    assert len(Tiler.for_model(MODEL.model_copy(update={"scale": scale}), tiles).windows(*size)) == views
+    assert next(predictor(scale=scale).detect([paint(size[::-1])], tiles)).views == views
 
 
 @pytest.mark.parametrize("tiles", ["on", 0, 2, True, float("nan")])
 def test_other_settings_are_refused(tiles):
-    with pytest.raises(UserError, match="'auto', 'off' or a scale"):
-        Tiler.for_model(MODEL, tiles)
+    with pytest.raises(UserError, match="'closer' or a scale"):
+        Viewer(MODEL, tiles)
 
 
 @pytest.mark.parametrize("seen_whole", [True, False])
@@ -89,7 +93,7 @@ def test_each_object_gives_one_box_at_low_and_high_thresholds(seed, seen_whole):
 
     result = merged((500, 330), answer)
     assert sorted(result.boxes.tolist()) == sorted(objects.tolist())
-    assert result.scores.min() >= 0.3
+    assert result.scores.min() >= (0.3 if seen_whole else 0.15)
 
 
 def test_a_confident_piece_gets_the_box_of_the_hesitant_whole():
@@ -146,10 +150,30 @@ def test_a_defect_that_vanishes_in_the_resize_is_found_by_default():
     assert tiled.boxes[1].tolist() == [490, 290, 498, 298]
 
 
-def test_views_are_batched_across_photos_and_photos_are_read_as_needed():
+def test_false_pieces_along_a_wire_make_no_confident_object():
+    def answer(window, in_whole):
+        return visible([0, 30, 500, 60], window, in_whole if window[2] - window[0] == 500 else 0.7)
+
+    assert merged((500, 100), partial(answer, in_whole=0.02)).scores == pytest.approx([0.36])
+    assert merged((500, 100), partial(answer, in_whole=0.6)).scores == pytest.approx([0.7])
+
+
+@pytest.mark.parametrize(("width", "expected"), [(96, [4]), (170, [4, 2, 2, 2, 2])])
+def test_whole_views_are_batched_across_photos_and_photos_are_read_as_needed(width, expected):
     batches, read = [], count()
     model = predictor(lambda images: batches.append(len(images)) or dense(images), batch_size=4)
-    results = model.detect(paint((170, 64), (1, number, 9, number + 5, 14, 0.8)) for number in read)  # 3 views each
+    results = model.detect(paint((width, 64), (1, number, 9, number + 5, 14, 0.8)) for number in read)
     assert [next(results).boxes[0, 0] for _ in range(4)] == [0, 1, 2, 3]
-    assert batches == [4, 4, 4]
+    assert batches == expected
     assert next(read) == 4
+
+
+@pytest.mark.parametrize("stream", [None, dense])
+def test_a_caller_may_fill_one_array_with_each_photo_in_turn(stream):
+    def frames(buffer):
+        for number in range(12):
+            buffer[:] = paint((170, 64), (1, number, 9, number + 5, 14, 0.8))
+            yield buffer
+
+    results = Predictor(Runtime("painted", dense, 3, stream), MODEL).detect(frames(paint((170, 64))))
+    assert [result.boxes[0, 0] for result in results] == list(range(12))

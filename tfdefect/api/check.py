@@ -28,6 +28,7 @@ from tfdefect.reports.data_page import data_plots, write_data_page
 from tfdefect.reports.drawing import draw_boxes
 from tfdefect.tables import notebook_html, text_table
 from tfdefect.training.resolve import resolve_config
+from tfdefect.verdicts import describe_classes
 
 if TYPE_CHECKING:
     import pandas
@@ -80,7 +81,10 @@ class DataCheck:
         return notebook_html([], splits) + notebook_html(lines, per_class)
 
     def _messages(self) -> list[str]:
-        messages = [f"Sizes are those of the training boxes, for {self.box_stats.view}."] if self.box_stats else []
+        messages = []
+        if stats := self.box_stats:
+            classes = describe_classes(self.dataset.classes, stats.config.detect.defect_classes or ())
+            messages.append(f"{classes}\nSizes are those of the training boxes, for {stats.view}.")
         for heading, errors in (("Warnings", False), ("Errors", True)):
             summary = self.problems.summary(errors=errors)
             messages.append(f"{heading}\n{summary}" if summary else f"No {heading.lower()}.")
@@ -102,9 +106,9 @@ def check_data(
         A `DataCheck`. Errors in the data are listed in its `problems`, not raised.
 
     Example:
-       >>> >>> check = tfdefect.check_data("towers", model="ssd")
-       >>> >>> print(check)
-       >>> >>> check.picture(0).show()
+        >>> check = tfdefect.check_data("towers", model="ssd")
+        >>> print(check)
+        >>> check.picture(0).show()
     """
     config = preset(model).with_settings({"model.size": size} if size else {})
     dataset, problems = check_dataset(data, format)

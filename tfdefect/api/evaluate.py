@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import zipfile
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +15,7 @@ from tqdm.auto import tqdm
 
 from tfdefect.api.predict import TrainedModel, load
 from tfdefect.datasets import load_dataset, select_split
+from tfdefect.datasets.equipment import infer_defect_classes
 from tfdefect.datasets.leaks.fingerprints import fingerprint
 from tfdefect.datasets.leaks.manifest import trained_on
 from tfdefect.datasets.loading import DataPaths, with_unique_ids
@@ -21,10 +23,9 @@ from tfdefect.datasets.parsing import read_json
 from tfdefect.errors import UserError
 from tfdefect.evaluation import Evaluation, score
 from tfdefect.evaluation.results_file import read_results
-from tfdefect.inference.tiling import Tiler, Tiles, check_tiles
+from tfdefect.inference.views.viewer import Tiles, check_tiles
 from tfdefect.media.photos import read_photo
-from tfdefect.metadata import default_defect_classes
-from tfdefect.records import Dataset, Photo, relabel
+from tfdefect.records import Dataset, Detections, Examined, Photo, relabel
 from tfdefect.run_folder import RunFolder
 from tfdefect.threads import parallel_map
 
@@ -54,7 +55,7 @@ def evaluate(
         split: By default `val`, else `test`, else the only one.
         out: A folder for `metrics.json` and `report.html`.
         format: The label format, where two would fit.
-        tiles: `auto`, `off`, or the tiles' scale in input pixels per photo pixel.
+        tiles: `auto` (the model's own views), `off`, `closer`, or the scale of tiles in input pixels per photo pixel.
         threshold, defect_classes: Replace the model's own.
 
     Returns:
@@ -83,9 +84,10 @@ def evaluate(
     if split in held_out:
         notes.append(f"The data has no {split} split, so these are the photos that the run held out.")
 
+    defects = infer_defect_classes(dataset.classes, [photo for part in dataset.splits.values() for photo in part])
+    detections: Sequence[Detections]
     if model is None:
-        path, class_names, thresholds = Path(str(predictions)), dataset.classes, None
-        defects = default_defect_classes(class_names)
+        path, class_names, thresholds, own = Path(str(predictions)), dataset.classes, None, None
         merged = len({photo.source for part in dataset.splits.values() for photo in part}) > 1
         detections = read_results(path, photos, class_names, None if merged else dataset.category_ids_of(split))
         lowest = min((found.scores[-1] for found in detections if len(found)), default=0)
@@ -97,15 +99,15 @@ def evaluate(
         own = predictor.metadata
         class_names = tuple(dict.fromkeys(own.classes + dataset.classes))
         notes += _class_notes(own.classes, dataset.classes) + _training_notes(record, photos, complete=run is not None)
-        notes += _tiling_notes(Tiler.for_model(own, tiles), photos)
         photos = relabel(photos, dataset.classes, class_names)
         unknown = class_names[len(own.classes) :]
         thresholds = own.thresholds + (1.0,) * len(unknown)
-        defects = own.defect_classes + tuple(name for name in default_defect_classes(class_names) if name in unknown)
+        defects = own.defect_classes + tuple(name for name in defects if name in unknown)
         log.info("Examining %d photos in %s.", len(photos), predictor.runtime.name)
         pixels = parallel_map(read_photo, (photo.path for photo in photos))
         progress = tqdm(predictor.detect(pixels, tiles), "Detecting", len(photos), False, unit="photo", disable=None)
-        detections, title = list(progress), f"{own.preset} on the {split} split"
+        detections = examined = list(progress)
+        notes, title = notes + _view_notes(examined), f"{own.preset} on the {split} split"
 
     if unknown_names := [name for name in defect_classes or () if name not in class_names]:
         raise UserError(f"{unknown_names[0]!r} is not a class. The classes are: {', '.join(class_names)}")
@@ -116,6 +118,7 @@ def evaluate(
         class_names,
         thresholds=thresholds if threshold is None else [threshold] * len(class_names),
         defect_classes=defect_classes or defects,
+        model=own,
         notes=notes,
     )
     if out is not None:
@@ -184,6 +187,11 @@ def _training_notes(record: dict[str, Any] | None, photos: Sequence[Photo], comp
     return []
 
 
-def _tiling_notes(tiler: Tiler, photos: Sequence[Photo]) -> list[str]:
-    tiled = sum(len(tiler.windows(photo.height, photo.width)) > 1 for photo in photos)
-    return [f"{tiled} of {len(photos)} photos were tiled as well as seen whole."] if tiled else []
+def _view_notes(detections: Sequence[Examined]) -> list[str]:
+    views, counts = sum(found.views for found in detections), Counter(found.mode for found in detections)
+    return [
+        f"{counts[mode]} of {len(detections)} photos were {words} as well as seen whole: "
+        f"{views / len(detections):.1f} views a photo."
+        for mode, words in (("tiled", "tiled"), ("closer", "looked at closer"))
+        if counts[mode]
+    ]

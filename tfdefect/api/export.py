@@ -80,7 +80,7 @@ def export(
     if dataset:
         log.info("Reading photos to calibrate and compare on.")
         photos = dataset.splits.get("train") or select_split(dataset)[1]
-        images = calibration_images(source.metadata, photos)
+        images = calibration_images(TrainedModel(source.runtime, source.metadata), photos)
     else:
         images = synthetic_images(source)
 

@@ -13,6 +13,7 @@ import tensorflow as tf
 from tfdefect.api.train import backbone_setting
 from tfdefect.config import Config, preset
 from tfdefect.datasets import select_split
+from tfdefect.datasets.equipment import defect_classes_of
 from tfdefect.datasets.leaks.manifest import describe_splits
 from tfdefect.datasets.loading import DataPaths
 from tfdefect.datasets.prepare import prepare_for_training
@@ -63,7 +64,7 @@ def create_detector(
         else:
             config = config.with_input_size_for(np.array([[4096, 4096]]))  # the largest square that the preset allows
             config = config.with_anchors_for(np.zeros((0, 2)), inherited_head(config, class_names))
-            metadata, splits_json = default_metadata(config, class_names), ""
+            metadata, splits_json = default_metadata(config, class_names, defect_classes_of(config, class_names)), ""
         source = config.train.start_from
         config = config.with_settings({"model.pretrained": False}) if source else config
         detector = build_detector(config, len(metadata.classes), metadata=metadata)
@@ -81,7 +82,7 @@ def tf_dataset(
     Args:
         data: Paths, which are checked and split as `train.py` does it; or a data set from `load_dataset`, as it is.
         detector: Gives the input size, and the order of the classes, which are matched by name.
-        split: `train` is shuffled each epoch and, if the detector trains on tiles, cropped. Others keep their order.
+        split: `train` is shuffled each epoch, and cropped to tiles and closer views. Others keep their order.
         batch_size: By default the detector's `train.batch_size`.
 
     Returns:
@@ -91,8 +92,8 @@ def tf_dataset(
     Example:
         >>> train, val = (tfdefect.tf_dataset("photos/", detector, split) for split in ("train", "val"))
     """
-    config = detector.config
-    views, batch_size = Views(labelled_photos(data, detector, split), config), batch_size or config.train.batch_size
+    config, batch_size = detector.config, batch_size or detector.config.train.batch_size
+    views = Views(labelled_photos(data, detector, split), config, detector.metadata.zoom)
     batches = (
         shuffled_epoch(views, batch_size, config.train.seed) if split == "train" else ordered_epoch(views, batch_size)
     )

@@ -16,7 +16,7 @@ from tfdefect.inference import starter
 from tfdefect.inference.loading import is_saved_model, open_model, saved_model_of
 from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.runtimes import CONVERTED, outputs_at
-from tfdefect.inference.tiling import Tiles
+from tfdefect.inference.views.viewer import Tiles, Viewer
 from tfdefect.metadata import Metadata
 
 WEIGHT_SUFFIXES = {".safetensors", ".keras", *(each.weights_suffix or each.suffix for each in CONVERTED.values())}
@@ -43,7 +43,7 @@ class TrainedModel(Predictor):
             photos: A file, folder, glob, video or uint8 [H,W,3] RGB array, or a list of them.
             out: A folder for the tables and the report. An interrupted job there is continued.
             threshold: Replaces the model's own confidence thresholds, for all classes or by name.
-            tiles: `auto`, `off`, or the tiles' scale in input pixels per photo pixel.
+            tiles: `auto` (the model's own), `off`, `closer`, or the scale of tiles in input pixels per photo pixel.
             every: Of a video, one frame in this many is examined.
             annotate: Also write copies with the boxes drawn.
             shard: (i, n) takes the i-th of n shares of the files, from 1.
@@ -58,7 +58,9 @@ class TrainedModel(Predictor):
         if annotate and out is None:
             raise UserError("Annotated copies need an output folder.")
         sources, root = list_sources(photos)
+        Viewer(self.metadata, tiles)  # refuses views that this model cannot take, before a folder is claimed
         job = Job(
+            format_version=2,
             model=self.metadata,
             weights=_weights_digest(self.source) if self.source and out else "",
             thresholds=_thresholds(self.metadata, threshold),

@@ -110,6 +110,6 @@ def study(source: str | Path, data: DataPaths, out: str | Path | None = None, **
         A `StudyResult`, with the folder's `path`, the `comparison`, the `failed` runs and `to_dataframe()`.
 
     Example:
-       >>> >>> tfdefect.study("cstd-heads", "photos/", seeds=[0, 1, 2]).to_dataframe()
+        >>> tfdefect.study("cstd-heads", "photos/", seeds=[0, 1, 2]).to_dataframe()
     """
     return plan_study(source, data, out, **options).run()

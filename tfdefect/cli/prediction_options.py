@@ -8,8 +8,8 @@ def add_prediction_options(parser: argparse.ArgumentParser) -> None:
         "--tiles",
         type=_tiles,
         default="auto",
-        metavar="auto|off|SCALE",
-        help="auto (default) tiles photos that would shrink much more than in training; SCALE 1 is full resolution",
+        metavar="auto|off|closer|SCALE",
+        help="auto (default): the model's own views; off: whole photos; SCALE: tiles, 1 at full resolution",
     )
     parser.add_argument("--threshold", type=float, metavar="SCORE", help="for all classes, instead of the model's own")
 

@@ -53,7 +53,7 @@ def read_changes(path: Path) -> dict[str, Any]:
         return changes
     if str(backbone := changes.get("model.backbone")).endswith(".keras"):
         changes["model.backbone"] = str(path.parent / str(backbone))
-    return {**family.defaults_of_0_1, **changes}
+    return {**family.former_defaults, **changes}
 
 
 def read_config(path: Path) -> Config:

@@ -25,7 +25,7 @@ class Config(Settings):
 
     detector_class: ClassVar[str]  # "module:Class"; named, not imported, so that settings load without TensorFlow
     stretch: ClassVar[bool] = False  # photos are stretched to the input size, not letterboxed
-    defaults_of_0_1: ClassVar[Mapping[str, Any]] = {}  # what version 0.1 did, where it had no setting for it
+    former_defaults: ClassVar[Mapping[str, Any]] = {}  # what earlier versions did, where they had no setting for it
 
     preset: str
     model: ModelSettings

@@ -50,7 +50,14 @@ class CstdLossSettings(Settings):
 
 class CstdConfig(Config):
     detector_class = "tfdefect.detectors.cstd:Cstd"
-    defaults_of_0_1: ClassVar = {"loss.least_side": 0, "detect.vote": False, "detect.flips": False}
+    former_defaults: ClassVar = {
+        "loss.least_side": 0,
+        "tiles.closer_share": 0,
+        "detect.vote": False,
+        "detect.flips": False,
+        "detect.views": "tiled",
+        "detect.unfamiliar_share": 0,
+    }
 
     family: Literal["cstd"] = "cstd"
     model: CstdModelSettings = CstdModelSettings()
@@ -94,8 +101,8 @@ CSTD_PLUS = CSTD.derive(
     loss={"confidence_target": "iou", "iou_epochs": 0},
     train={"epochs": 100, "batch_size": 8, "rate": 1e-3, "backbone_rate": 0.1, "average": 0.995},
     augment={"flip_vertical": 0.5, "transpose": 0.25, "zoom": 0.5, "mosaic": 0.7, "focus": 0.75, "settle": 0.15},
-    tiles={"train": None},
-    detect={"vote": True, "flips": True},
+    tiles={"train": None, "closer_share": 0.6},
+    detect={"vote": True, "flips": True, "views": "auto", "unfamiliar_share": 0.025},
 )
 CSTD_LITE = CSTD_PLUS.derive(
     "cstd-lite",
@@ -124,6 +131,7 @@ DEMO = CSTD_PLUS.derive(
     },
     train={"epochs": 6, "batch_size": 8, "rate": 4e-3, "backbone_rate": 1, "warmup_epochs": 1, "average": 0.99},
     augment={"flip_vertical": 0, "transpose": 0, "zoom": 0.2, "mosaic": 0.5},
+    tiles={"closer_share": 0},
     detect={"flips": False},
 )
 

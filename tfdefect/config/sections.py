@@ -38,6 +38,7 @@ class TileSettings(Settings):
     scale: Scale = setting(1.0, "Resolution of the tiles, in input pixels per photo pixel.")
     whole_share: Share = setting(0.25, "Probability of showing the whole photo instead, for long objects.")
     empty_share: Share = setting(0.15, "Probability that a tile is placed at random, and not on an object.")
+    closer_share: Share = setting(0.0, "Probability of a closer view instead: an enlarged crop of the equipment.")
 
 
 class DataSettings(Settings):
@@ -89,10 +90,17 @@ class DetectSettings(Settings):
     nms_iou: Share = setting(0.6, "IoU threshold of non-maximum suppression (NMS), which is per class.")
     vote: bool = setting(False, "Box voting: move each box to the weighted mean of those that NMS drops for it.")
     flips: bool = setting(False, "Test-time augmentation (TTA) with the flips of training. It doubles the time.")
+    views: Literal["auto", "whole", "closer", "tiled"] = setting(
+        "tiled", "How prediction sees a photo; auto: whichever does best on the validation photos."
+    )
     max_detections: Count = setting(300, "Detections per image, at most.", le=PRE_NMS_TOP_K)
     recall: Scale | None = setting(None, "Choose each class's confidence threshold for this recall; null: best F1.")
+    max_passed: Fraction = setting(0.05, "The fraction of defective photos that the review threshold may let pass.")
+    unfamiliar_share: Decay = setting(
+        0.0, "Out-of-distribution check: the fraction of ordinary photos that may be `not recognised`; 0: no check."
+    )
     defect_classes: tuple[str, ...] | None = setting(
-        None, "The classes that make a photo defective; null: all but one named `insulator`."
+        None, "The classes that make a photo defective; null: all but the equipment, inferred from the labels."
     )
 
 

@@ -42,7 +42,7 @@ def load_dataset(paths: DataPaths, format: str | None = None) -> Dataset:
         A `Dataset`: `classes` holds the class names, and `splits` each split's photos with their annotations.
 
     Example:
-       >>> >>> boxes = tfdefect.load_dataset("towers").splits["train"][0].annotations.boxes  # [N,4] xyxy in pixels
+        >>> boxes = tfdefect.load_dataset("towers").splits["train"][0].annotations.boxes  # [N,4] xyxy in pixels
     """
     dataset, problems = index_dataset(paths, format)
     problems.raise_or_log()

@@ -62,6 +62,12 @@ def resize_scales(config: Config, photos: Sequence[Photo]) -> np.ndarray:
     return np.array([box_scale(shape, letterboxed_size(shape, config.model.size, stretch))[:2] for shape in shapes])
 
 
+def training_scales(config: Config, photos: Sequence[Photo]) -> np.ndarray:
+    """[P] input pixels per photo pixel at which each photo is trained on: as tiles, or else whole."""
+    whole = resize_scales(config, photos).min(axis=1)
+    return np.full_like(whole, config.tiles.scale, float) if config.tiles.train else whole
+
+
 def class_counts(photos: Sequence[Photo], num_classes: int) -> np.ndarray:
     """[K] boxes per class, without the ignored ones."""
     return np.bincount(target_labels(photos), minlength=num_classes)

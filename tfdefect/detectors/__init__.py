@@ -36,5 +36,5 @@ def build_detector(
     if metadata is None:
         config = config.with_settings({"model.size": network.input_shape[1:3]})
         names = [str(label) for label in range(num_classes)]
-        metadata = default_metadata(config.with_settings({"detect.defect_classes": None}), names)
+        metadata = default_metadata(config, names)
     return detector_class(network, config, metadata)

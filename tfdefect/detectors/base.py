@@ -45,20 +45,26 @@ class Detector(KerasTrainer):
         """Boxes [B,A,4] in input pixels and scores [B,A,K]."""
         raise NotImplementedError
 
-    def dense(self, images: tf.Tensor, forward: Forward | None = None) -> tuple[tf.Tensor, tf.Tensor]:
+    def dense(self, images: tf.Tensor, forward: Forward | None = None) -> tuple[tf.Tensor, ...]:
         """`decode` for uint8 [B,H,W,3] images of the input size; with `detect.flips`, each anchor's mean of two views.
 
-        `forward` is a faster equivalent of `self.forward`.
+        `forward` is a faster equivalent of `self.forward`. If it also gives `features`, those come third.
         """
-        forward = forward or self.forward
         images = tf.cast(images, tf.float32)  # first, because a GPU cannot gather uint8
-        if not self.flipped_axes:
-            return self.decode(forward(images))
         flipped = images
         for axis in self.flipped_axes:  # not `tf.reverse`, on which OpenVINO's converter can fail
             flipped = tf.gather(flipped, list(reversed(range(self.network.input_shape[axis]))), axis=axis)
         # One batch, so that the graph holds the network once.
-        both = self.decode(forward(tf.concat([images, flipped], axis=0)))
+        outputs = (forward or self.forward)(tf.concat([images, flipped], axis=0) if self.flipped_axes else images)
+        boxes, scores = self._unflip(*self.decode(outputs)) if self.flipped_axes else self.decode(outputs)
+        if untrained := self._metadata.untrained_classes:
+            scores *= [float(name not in untrained) for name in self._metadata.classes]
+        if "features" not in outputs:
+            return boxes, scores
+        return boxes, scores, tf.split(outputs["features"], 2)[0] if self.flipped_axes else outputs["features"]
+
+    def _unflip(self, *both: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The mean boxes and scores of a batch's first half and its flipped second half."""
         (boxes, flipped_boxes), (scores, flipped_scores) = (tf.split(values, 2) for values in both)
         mirrored = flipped_anchors(self.levels, self.flipped_axes)
         corners = tf.unstack(tf.gather(flipped_boxes, mirrored, axis=1), axis=-1)

@@ -146,6 +146,7 @@ class _EpochState(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.model.mosaic.assign(np.float64(self.model.config.augment.mosaic_at(epoch, self.params["epochs"])))
         self.model.thresholds.assign(np.full(self.model.thresholds.shape, UNTUNED_THRESHOLD))  # the old ones go stale
+        self.model._metadata = self.model._metadata.model_copy(update={"review": None, "familiarity": None})
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.model.epochs_trained.assign_add(1)

@@ -9,7 +9,7 @@ from tfdefect.ops.nms import multiclass_nms
 from tfdefect.ops.resize import letterbox
 
 # uint8 [N,H,W,3] of the input size → boxes [N,A,4] in input pixels and scores [N,A,K]
-DenseFunction = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
+DenseFunction = Callable[[tf.Tensor], tuple[tf.Tensor, ...]]
 PaddedDetections = dict[str, tf.Tensor]  # as `detections_spec` describes
 # Only the CPU has decoders and area resizing, so whole photos stay there and only the network's inputs go to a GPU.
 HOST = "CPU:0"
@@ -36,7 +36,7 @@ def detect_letterboxed(
         )
         return pad_detections(boxes * tf.tile(size / extent, [2]), scores, labels, limit)
 
-    boxes, scores = dense(inputs)
+    boxes, scores, *_ = dense(inputs)
     scores = tf.debugging.check_numerics(scores, "The model's scores")  # else the photo would pass as clean
     return tf.map_fn(suppress, (boxes, scores, extents, sizes), fn_output_signature=detections_spec(limit))
 

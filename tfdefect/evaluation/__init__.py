@@ -1,6 +1,6 @@
 """Scoring of detections against labels. Nothing here imports TensorFlow."""
 
 from tfdefect.evaluation.scoring import Evaluation, quick_score, score
-from tfdefect.evaluation.thresholds import choose_thresholds
+from tfdefect.evaluation.thresholds import calibrate_review, choose_thresholds
 
-__all__ = ["Evaluation", "choose_thresholds", "quick_score", "score"]
+__all__ = ["Evaluation", "calibrate_review", "choose_thresholds", "quick_score", "score"]

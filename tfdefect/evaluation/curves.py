@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -70,6 +71,15 @@ def map50_interval(matches: Sequence[ClassMatches], num_photos: int, resamples: 
         if value is not None:
             values.append(value)
     return np.percentile(values, [2.5, 97.5]).tolist() if values else None
+
+
+def wilson_interval(count: int, total: int) -> list[float] | None:
+    """Wilson's 95% score interval of a share, which holds for few cases and at 0 and 1 too."""
+    if not total:
+        return None
+    z = NormalDist().inv_cdf(0.975)
+    centre, radius = count + z**2 / 2, z * (count * (total - count) / total + z**2 / 4) ** 0.5
+    return [min(max((centre + sign * radius) / (total + z**2), 0.0), 1.0) for sign in (-1, 1)]
 
 
 def mean(values: Iterable[float | None]) -> float | None:

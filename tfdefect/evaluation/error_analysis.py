@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from pycocotools import mask
 
-from tfdefect.evaluation.curves import ratio
+from tfdefect.evaluation.curves import counts_at, ratio, wilson_interval
 from tfdefect.evaluation.matching import ClassMatches, to_xywh
 from tfdefect.records import Detections, Photo
+from tfdefect.verdicts import Criteria, Status
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -66,33 +67,43 @@ def confusion_matrix(tp: Sequence[int], misses: Sequence[ErrorCase], false_alarm
 
 
 def inspection_metrics(
-    photos: Sequence[Photo], detections: Sequence[Detections], per_class: list[dict[str, Any]], is_defect: np.ndarray
-) -> dict[str, float | None]:
-    """Defect-level and photo-level counts for the classes in `is_defect` [K]; `per_class` comes from `counts_at`.
+    photos: Sequence[Photo], detections: Sequence[Detections], matches: Sequence[ClassMatches], criteria: Criteria
+) -> dict[str, Any]:
+    """Counts of defects, and of photos by their verdict.
 
-    A photo is clean when it has no labelled defect, whatever else it shows, and flagged when a defect is detected
-    anywhere in it. One whose only defects are ignored objects is neither clean nor defective.
+    A photo is clean when it has no labelled defect, whatever else it shows. It is flagged when it has findings, in the
+    right place or not, and passed when its verdict is `no findings`. One whose only defects are ignored objects is
+    neither clean nor defective.
     """
-    thresholds = np.array([row["threshold"] for row in per_class])
-    flagged = np.array([(is_defect[d.labels] & (d.scores >= thresholds[d.labels])).any() for d in detections], bool)
-    annotations = [photo.annotations for photo in photos]
-    clean = np.array([not is_defect[gt.labels].any() for gt in annotations], bool)
-    defective = np.array([(is_defect[gt.labels] & ~gt.ignore).any() for gt in annotations], bool)
-    found, missed, false_alarms = (
-        sum(row[key] for row, defect in zip(per_class, is_defect, strict=True) if defect)
-        for key in ("found", "missed", "false_alarms")
-    )
-    clean_flagged, defective_passed = int((clean & flagged).sum()), int((defective & ~flagged).sum())
+    statuses = np.array([criteria.verdict(found)[0] for found in detections])
+    is_defect, annotations = criteria.is_defect, [photo.annotations for photo in photos]
+    clean = statuses[[not is_defect[gt.labels].any() for gt in annotations]]
+    defective = statuses[[(is_defect[gt.labels] & ~gt.ignore).any() for gt in annotations]]
+
+    def total(key: str, thresholds: np.ndarray) -> int:
+        return sum(int(counts_at(matches[label], thresholds[label])[key] or 0) for label in np.flatnonzero(is_defect))
+
+    found, missed, false_alarms = (total(key, criteria.thresholds) for key in ("found", "missed", "false_alarms"))
     return {
         "defects": found + missed,
         "defects_found": found,
         "defects_found_share": ratio(found, found + missed),
         "false_alarms": false_alarms,
         "false_alarms_per_photo": ratio(false_alarms, len(photos)),
-        "clean_photos": int(clean.sum()),
-        "clean_photos_flagged": clean_flagged,
-        "clean_photos_flagged_share": ratio(clean_flagged, int(clean.sum())),
-        "defective_photos": int(defective.sum()),
-        "defective_photos_passed": defective_passed,
-        "defective_photos_passed_share": ratio(defective_passed, int(defective.sum())),
+        "defects_found_with_review": total("found", criteria.review_thresholds),
+        "false_boxes_per_photo_with_review": ratio(total("false_alarms", criteria.review_thresholds), len(photos)),
+        "clean_photos": len(clean),
+        **_share("clean_photos_flagged", clean == Status.FINDINGS),
+        **_share("clean_photos_to_review", clean == Status.REVIEW),
+        **_share("clean_photos_not_recognised", clean == Status.NOT_RECOGNISED),
+        **_share("clean_photos_passed", clean == Status.NO_FINDINGS),
+        "defective_photos": len(defective),
+        **_share("defective_photos_to_review", defective == Status.REVIEW),
+        **_share("defective_photos_not_recognised", defective == Status.NOT_RECOGNISED),
+        **_share("defective_photos_passed", defective == Status.NO_FINDINGS),
     }
+
+
+def _share(name: str, flags: np.ndarray) -> dict[str, Any]:
+    count, total = int(flags.sum()), len(flags)
+    return {name: count, f"{name}_share": ratio(count, total), f"{name}_interval": wilson_interval(count, total)}

@@ -13,8 +13,10 @@ from tfdefect.evaluation import curves, error_analysis, summary
 from tfdefect.evaluation.curves import PrecisionRecallCurve, ap, ap50, counts_at, mean, precision_recall_curve
 from tfdefect.evaluation.error_analysis import ErrorCase
 from tfdefect.evaluation.matching import ClassMatches, match, match_by_size, match_with_coco_summary
+from tfdefect.metadata import Metadata
 from tfdefect.records import Detections, Photo
 from tfdefect.tables import notebook_html
+from tfdefect.verdicts import Criteria, describe_limits
 
 if TYPE_CHECKING:
     import pandas
@@ -58,6 +60,7 @@ def score(
     *,
     thresholds: Sequence[float] | None = None,
     defect_classes: Collection[str] | None = None,
+    model: Metadata | None = None,
     notes: Sequence[str] = (),
 ) -> Evaluation:
     """Compute COCO's metrics, per-class and per-size metrics, and errors for detections from any source.
@@ -66,28 +69,32 @@ def score(
         photos: Labelled photos.
         detections: One `Detections` for each photo, with xyxy boxes in its pixels.
         class_names: The names that the labels of both index.
-        thresholds: A score threshold for each class (default: 0.5). No AP depends on them.
-        defect_classes: The names of the classes that make a photo defective (default: all).
+        thresholds: A score threshold for each class (default: the model's, or 0.5). No AP depends on them.
+        defect_classes: The names of the classes that make a photo defective (default: the model's, or all).
+        model: The metadata of a model of ours. It adds the verdicts `review` and `not recognised`.
         notes: Sentences to keep with the metrics.
 
     Returns:
         An `Evaluation`, whose `metrics` are fractions from 0 to 1, counts, or None where undefined.
 
     Example:
-       >>> >>> result = tfdefect.evaluate("runs/demo", "runs/demo/scenes")
-       >>> >>> score(result.photos, result.detections, result.classes).metrics["map50"]
+        >>> result = tfdefect.evaluate("runs/demo", "runs/demo/scenes")
+        >>> score(result.photos, result.detections, result.classes).metrics["map50"]
     """
     if not photos:
         raise UserError("There are no photos to score.")
+    if model:
+        thresholds = model.thresholds if thresholds is None else thresholds
+        defect_classes = defect_classes or model.defect_classes or model.classes
     thresholds = [PAPER_THRESHOLD] * len(class_names) if thresholds is None else [float(value) for value in thresholds]
     defects = [name for name in class_names if defect_classes is None or name in defect_classes]
-    is_defect = np.isin(list(class_names), defects)
+    criteria = Criteria.of(class_names, thresholds, defects, model)
     matches, coco = match_with_coco_summary(photos, detections, len(class_names))
     matches_by_size = match_by_size(photos, detections, len(class_names))
     per_class = _class_metrics(class_names, matches, thresholds)
     rows = list(per_class.values())
     misses, false_alarms = error_analysis.find_errors(photos, detections, matches, thresholds)
-    inspection = error_analysis.inspection_metrics(photos, detections, rows, is_defect)
+    inspection = error_analysis.inspection_metrics(photos, detections, matches, criteria)
     metrics = {
         "photos": len(photos),
         "map50": coco["AP50"],
@@ -99,7 +106,7 @@ def score(
         "sources": _source_metrics(photos, class_names, matches, thresholds),
         "inspection": {"defect_classes": defects, **inspection},
         "confusion": error_analysis.confusion_matrix([row["found"] for row in rows], misses, false_alarms).tolist(),
-        "notes": list(notes),
+        "notes": [*notes, *(describe_limits(model) if model else ())],
     }
     pr_curves = {name: precision_recall_curve(m) for name, m in zip(class_names, matches, strict=True) if m.num_gt}
     return Evaluation(metrics, pr_curves, misses, false_alarms, photos, detections)

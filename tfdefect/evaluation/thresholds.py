@@ -1,6 +1,7 @@
-"""A score threshold for each class, chosen on validation photos."""
+"""A score threshold for each class, and the lower one for review, chosen on validation photos."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,10 +9,14 @@ import numpy as np
 from tfdefect.errors import UserError
 from tfdefect.evaluation.curves import precision_recall_curve
 from tfdefect.evaluation.matching import ClassMatches, match
-from tfdefect.metadata import UNTUNED_THRESHOLD
+from tfdefect.metadata import UNTUNED_THRESHOLD, Review
 from tfdefect.records import Detections, Photo
+from tfdefect.verdicts import CAUTIOUS_REVIEW_THRESHOLD
 
 log = logging.getLogger(__name__)
+
+MAX_REVIEW_RATIO = 0.5  # of the lowest defect threshold: a near miss is doubtful even where validation had none
+ROUNDING_MARGIN = 0.95  # so that no runtime's rounding lets a validation photo pass
 
 
 def choose_thresholds(
@@ -34,8 +39,8 @@ def choose_thresholds(
         A threshold for each class. One without any true positive gets 0.1.
 
     Example:
-       >>> >>> result = tfdefect.evaluate("runs/demo", "runs/demo/scenes")
-       >>> >>> thresholds = choose_thresholds(result.photos, result.detections, result.classes, recall=0.95)
+        >>> result = tfdefect.evaluate("runs/demo", "runs/demo/scenes")
+        >>> thresholds = choose_thresholds(result.photos, result.detections, result.classes, recall=0.95)
     """
     if recall is not None and not 0 < recall <= 1:
         raise UserError(f"The recall to reach must be above 0 and at most 1, not {recall}.")
@@ -44,6 +49,43 @@ def choose_thresholds(
         _class_threshold(name, matches[label], recall, log.warning if warn else log.debug)
         for label, name in enumerate(class_names)
     )
+
+
+def calibrate_review(
+    photos: Sequence[Photo],
+    detections: Sequence[Detections],
+    is_defect: Sequence[bool],
+    thresholds: Sequence[float],
+    max_passed: float,
+) -> Review:
+    """The review threshold by conformal risk control (Angelopoulos et al. 2022), for [K] classes.
+
+    If k of n defective photos pass, a new one like them does with a probability of at most (k + 1) / (n + 1). So k is
+    the most for which that stays within `max_passed`, and 0 where n is too small for any.
+    """
+    defects = np.array(is_defect)
+    best_scores = sorted(
+        float(found.scores[defects[found.labels]].max(initial=0))
+        for photo, found in zip(photos, detections, strict=True)
+        if (defects[photo.annotations.labels] & ~photo.annotations.ignore).any()
+    )
+    count = len(best_scores)
+    allowed = math.floor(max_passed * (count + 1) + 1e-9) - 1
+    limits = [MAX_REVIEW_RATIO * float(np.array(thresholds)[defects].min())]
+    limits += [ROUNDING_MARGIN * score for score in best_scores[max(allowed, 0) :][:1]]
+    limits += [CAUTIOUS_REVIEW_THRESHOLD] if allowed < 0 else []
+    # A photo in which nothing reaches the score floor passes at any threshold.
+    promise = (max(allowed, best_scores.count(0)) + 1) / (count + 1)
+    if promise > max_passed + 1e-9:
+        log.warning(
+            "detect.max_passed=%g cannot be promised, only %.2f: %s.",
+            max_passed,
+            promise,
+            f"that takes {math.ceil(1 / max_passed) - 1} defective validation photos, and there are {count}"
+            if allowed < 0
+            else f"no defect at all was detected in {best_scores.count(0)} defective validation photos",
+        )
+    return Review(threshold=min(limits), max_passed=promise, photos=count)
 
 
 def _class_threshold(name: str, matches: ClassMatches, recall: float | None, report: Callable[..., None]) -> float:

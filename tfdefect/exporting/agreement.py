@@ -28,7 +28,8 @@ def deviation(source: RunNetwork, export: RunNetwork, images: Iterable[np.ndarra
     """Compare on uint8 [H,W,3] images of the input size. Any value that is not finite gives NaN."""
     totals = np.zeros(3)
     for image in images:
-        (boxes, scores), (new_boxes, new_scores) = ([each[0] for each in run(image[None])] for run in (source, export))
+        outputs = ([each[0] for each in run(image[None])] for run in (source, export))
+        (boxes, scores, *_), (new_boxes, new_scores, *_) = outputs
         if not (np.isfinite(new_boxes).all() and np.isfinite(new_scores).all()):
             return Deviation(np.nan, np.nan)
         higher = np.maximum(scores, new_scores)  # so that lost and invented detections both count

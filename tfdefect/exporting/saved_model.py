@@ -19,6 +19,7 @@ from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.runtimes.saved_model import tensorflow_runtime
 from tfdefect.metadata import SAVED_MODEL_METADATA, Metadata
 from tfdefect.ops.letterbox import letterbox, letterboxed_size, resize
+from tfdefect.ops.resize import letterbox as letterbox_in_graph
 from tfdefect.records import Detections
 from tfdefect.startup import full_float32
 
@@ -29,10 +30,15 @@ BOX_TOLERANCE = 1.0  # pixels
 COMPARED = 5  # best detections; further down, near ties may fall either way
 
 
-def write_saved_model(detector: Detector, metadata: Metadata, sample: np.ndarray, path: Path) -> None:
-    """Export a float32 detector. Nothing appears at `path` unless both signatures agree with it on a `sample` photo."""
+def write_saved_model(
+    detector: Detector, metadata: Metadata, sample: np.ndarray, path: Path, model: DenseModel | None = None
+) -> None:
+    """Export a float32 detector. Nothing appears at `path` unless both signatures agree with it on a `sample` photo.
+
+    `model` is the detector's graphs, where they have been traced already.
+    """
     log.info("Tracing the SavedModel.")
-    model = DenseModel(detector)
+    model = model or DenseModel(detector)
     runtime = tensorflow_runtime(model.dense, model.dense_one)
     image, _ = letterbox(sample, metadata.size, metadata.stretch)
     require_agreement(tensorflow_runtime(detector.dense).run, runtime.run, [image], "float32")
@@ -46,7 +52,7 @@ def write_saved_model(detector: Detector, metadata: Metadata, sample: np.ndarray
         (partial / SAVED_MODEL_METADATA).write_text(metadata.model_dump_json(indent=2), encoding="utf-8")
         write_warmup(partial, _requests(np.zeros((32, 32, 3), np.uint8)))  # blank, as exports are handed around
         log.info("Checking the SavedModel against the trained model.")
-        _check(partial, Predictor(runtime, metadata), sample)
+        _check(partial, Predictor(runtime, metadata, letterbox=letterbox_as_served), sample)
 
 
 def _signature(function: Callable[[tf.Tensor], object], shape: list[int | None], dtype: tf.DType) -> object:
@@ -59,9 +65,14 @@ def _requests(photo: np.ndarray) -> dict[str, tf.Tensor]:
     return {"serving_default": tf.constant(photo[None]), "encoded": tf.constant([file])}
 
 
+def letterbox_as_served(pixels: np.ndarray, size: tuple[int, int], stretch: bool) -> tuple[np.ndarray, np.ndarray]:
+    """OpenCV's resizer rounds differently from TensorFlow's, and an undertrained model's ranking is that frail."""
+    images, extent = letterbox_in_graph(tf.constant(pixels[None]), size, stretch)
+    return images[0].numpy(), np.tile(extent.numpy() / np.float32(pixels.shape[1::-1]), 2)
+
+
 @full_float32()
 def _check(path: Path, source: Predictor, sample: np.ndarray) -> None:
-    # Resized beforehand, because the two resizers round differently and an undertrained model's ranking is that frail.
     model = source.metadata
     sample = resize(sample, letterboxed_size((sample.shape[0], sample.shape[1]), model.size, model.stretch))
     (expected,) = source.detect([sample])

@@ -1,6 +1,7 @@
 """The SavedModel's signatures: photos in, detections out, with nothing but TensorFlow's own ops."""
 
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
@@ -14,111 +15,149 @@ from tfdefect.detectors.postprocessing import (
     pad_detections,
     width_and_height,
 )
-from tfdefect.inference import tile_geometry as geometry
-from tfdefect.inference.tiling import Tiler
+from tfdefect.inference.views.backend import Found
+from tfdefect.inference.views.viewer import Viewer
 from tfdefect.metadata import Metadata
 from tfdefect.ops.decode_image import decode_upright
 from tfdefect.ops.nms import multiclass_nms
 from tfdefect.ops.resize import letterbox
 
-PAIR = tf.TensorSpec([2], tf.float32)
-TILE_BATCH = 8
+PAIR, PHOTO = tf.TensorSpec([2], tf.float32), tf.TensorSpec([None, None, 3], tf.uint8)
+FOUND = Found(tf.TensorSpec([None, 4], tf.float32), tf.TensorSpec([None], tf.float32), tf.TensorSpec([None], tf.int32))
+VIEW_BATCH = 8
+
+PhotoAt = Callable[[tf.Tensor], tf.Tensor]  # an index → uint8 [H,W,3]
 
 
 class Signatures:
-    """Both signatures. They share the graphs for decoding and for tiles, which are slow to trace and to load."""
+    """Both signatures. They share the graphs for decoding and for further views, which are slow to trace and load."""
 
     def __init__(self, dense: DenseFunction, model: Metadata, dense_one: DenseFunction | None = None) -> None:
-        """`dense_one` takes the place of `dense` for a request of one photo."""
+        """`dense_one` takes the place of `dense` for a batch of one."""
         self._dense = _by_batch_size(dense, dense_one) if dense_one else dense
-        self._model, self._tiler = model, Tiler.for_model(model)
-        self._decode = tf.function(decode_upright, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
-        self._detect_tiled = tf.function(
-            lambda photo, whole: _detect_tiled(dense, model, self._tiler, photo, whole),
-            input_signature=[tf.TensorSpec([None, None, 3], tf.uint8), detections_spec(model.max_detections)],
-            autograph=False,
-        )
+        self.model, self._viewer = model, Viewer(model)
+        self._decode = _traced(decode_upright, tf.TensorSpec([], tf.string))
+        self._look_again = _traced(self._detect_further, PHOTO, detections_spec(model.max_detections))
+        self.detect_windows = _traced(self._detect_windows, PHOTO, tf.TensorSpec([None, 4], tf.int32))
+        self.nms = _traced(self._nms, FOUND, PAIR, tf.TensorSpec([], tf.float32))
 
     def pixels(self, images: tf.Tensor) -> PaddedDetections:
         """Detections for uint8 [N,H,W,3] RGB photos of any size."""
         sizes = tf.tile(width_and_height(images)[None], [tf.shape(images)[0], 1])
-        return self._add_tiles(detect_images(self._dense, self._model, images), sizes, lambda index: images[index])
+        return self._add_views(detect_images(self._dense, self.model, images), sizes, lambda index: images[index])
 
     def files(self, images: tf.Tensor) -> PaddedDetections:
         """Detections for [N] JPEG or PNG files, which may differ in size."""
-        model = self._model
 
-        def load(file: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-            photo = self._decode(file)[None]
-            inputs, extent = letterbox(photo, model.size, model.stretch)
-            return inputs[0], extent, width_and_height(photo)
+        def photo_at(index: tf.Tensor) -> tf.Tensor:
+            with tf.device(HOST):
+                return self._decode(images[index])
+
+        if self.model.views != "closer":
+            # A photo that needs more views is decoded again, so that a request's large photos are never all in memory.
+            return self._add_views(*self._detect_each(photo_at, tf.range(tf.size(images))), photo_at)
+
+        def examine(index: tf.Tensor) -> PaddedDetections:
+            photo = photo_at(index)
+            whole = self.detect_windows(photo, tf.concat([[0, 0], _Graph(self, photo).size], axis=0)[None])
+            return self._look_again(photo, {key: values[0] for key, values in whole.items()})
+
+        return self._one_by_one(examine, tf.range(tf.size(images)))
+
+    def _one_by_one(self, examine: Callable[..., PaddedDetections], items: object) -> PaddedDetections:
+        signature = detections_spec(self.model.max_detections)
+        return tf.map_fn(examine, items, parallel_iterations=1, fn_output_signature=signature)
+
+    def _detect_each(self, picture_of: PhotoAt, items: tf.Tensor) -> tuple[PaddedDetections, tf.Tensor]:
+        """One batch of whole views, of pictures of any sizes. Also gives their [N,2] widths and heights."""
+        model = self.model
+
+        def load(item: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+            picture = picture_of(item)[None]
+            inputs, extent = letterbox(picture, model.size, model.stretch)
+            return inputs[0], extent, width_and_height(picture)
 
         signature = tf.TensorSpec([*model.size, 3], tf.uint8), PAIR, PAIR
         with tf.device(HOST):
-            inputs, extents, sizes = tf.map_fn(load, images, fn_output_signature=signature)
-        whole = detect_letterboxed(self._dense, model, inputs, extents, sizes)
-        # A photo that needs tiles is decoded again, so that a request's large photos are never all in memory.
-        return self._add_tiles(whole, sizes, lambda index: self._decode(images[index]))
+            inputs, extents, sizes = tf.map_fn(load, items, fn_output_signature=signature)
+        return detect_letterboxed(self._dense, model, inputs, extents, sizes), sizes
 
-    def _add_tiles(
-        self, whole: PaddedDetections, sizes: tf.Tensor, photo_at: Callable[[tf.Tensor], tf.Tensor]
-    ) -> PaddedDetections:
-        """Merge the whole views' detections with those of tiles, for the photos that `predict` would tile."""
+    def _add_views(self, whole: PaddedDetections, sizes: tf.Tensor, photo_at: PhotoAt) -> PaddedDetections:
+        """Look again at those photos that `predict` would."""
 
-        def tile_if_large(item: tuple[tf.Tensor, PaddedDetections]) -> PaddedDetections:
+        def examine(item: tuple[tf.Tensor, PaddedDetections]) -> PaddedDetections:
             index, found = item
-            width, height = tf.unstack(tf.cast(sizes[index], tf.int32))
-            assert self._tiler.tile is not None
-            large = geometry.exceeds_tile(height, width, self._tiler.tile, self._tiler.max_downscale)
 
-            def tiled() -> PaddedDetections:
+            def look_again() -> PaddedDetections:
                 with tf.device(HOST):
                     photo = photo_at(index)
-                return self._detect_tiled(photo, found)
+                return self._look_again(photo, found)
 
-            return tf.cond(large, tiled, lambda: found)
+            return tf.cond(tf.identity(self._viewer.looks_again(sizes[index])), look_again, lambda: found)
 
-        photos, signature = (tf.range(tf.shape(sizes)[0]), whole), detections_spec(self._model.max_detections)
-        return tf.map_fn(tile_if_large, photos, parallel_iterations=1, fn_output_signature=signature)
+        return self._one_by_one(examine, (tf.range(tf.shape(sizes)[0]), whole))
+
+    def _detect_further(self, photo: tf.Tensor, whole: PaddedDetections) -> PaddedDetections:
+        found = self._viewer.look_again(_Graph(self, photo), _as_found(whole))
+        return pad_detections(*(values[found.scores > 0] for values in found), self.model.max_detections)
+
+    def _detect_windows(self, photo: tf.Tensor, windows: tf.Tensor) -> PaddedDetections:
+        """[V,...] detections, each in the pixels of its own window."""
+
+        def crop(window: tf.Tensor) -> tf.Tensor:
+            return photo[window[1] : window[3], window[0] : window[2]]
+
+        def add_batch(index: tf.Tensor, batches: dict[str, tf.TensorArray]) -> tuple[tf.Tensor, object]:
+            found, _ = self._detect_each(crop, windows[index * VIEW_BATCH :][:VIEW_BATCH])
+            return index + 1, {key: batches[key].write(index, found[key]) for key in batches}
+
+        count = (tf.shape(windows)[0] + VIEW_BATCH - 1) // VIEW_BATCH
+        batches = {
+            key: tf.TensorArray(spec.dtype, count, infer_shape=False, element_shape=[None, *spec.shape])
+            for key, spec in detections_spec(self.model.max_detections).items()
+        }
+        _, batches = tf.while_loop(lambda index, _: index < count, add_batch, (0, batches), parallel_iterations=1)
+        return {key: values.concat() for key, values in batches.items()}
+
+    def _nms(self, found: Found, size: tf.Tensor, iou_threshold: tf.Tensor) -> Found:
+        by_class, limit = (
+            found.scores[:, None] * tf.one_hot(found.labels, len(self.model.classes)),
+            self.model.max_detections,
+        )
+        return _as_found(pad_detections(*multiclass_nms(found.boxes, by_class, size, 0.0, iou_threshold, limit), limit))
+
+
+class _Graph:
+    """The `Backend` of one photo."""
+
+    xp = tf.experimental.numpy
+
+    def __init__(self, signatures: Signatures, photo: tf.Tensor) -> None:
+        self._signatures, self._photo, self.size = signatures, photo, tf.gather(tf.shape(photo), [1, 0])
+
+    def detect(self, windows: tf.Tensor) -> tuple[Found, tf.Tensor]:
+        boxes, scores, labels = _as_found(self._signatures.detect_windows(self._photo, windows))
+        boxes += tf.cast(tf.tile(windows[:, None, :2], [1, 1, 2]), tf.float32)
+        views = tf.range(tf.size(scores)) // self._signatures.model.max_detections
+        return Found(tf.reshape(boxes, [-1, 4]), tf.reshape(scores, [-1]), tf.reshape(labels, [-1])), views
+
+    def top_k(self, scores: tf.Tensor, k: int) -> tf.Tensor:
+        return tf.math.top_k(scores, tf.minimum(k, tf.size(scores))).indices
+
+    def nms(self, found: Found, iou_threshold: float) -> Found:
+        return self._signatures.nms(found, tf.cast(self.size, tf.float32), tf.constant(iou_threshold))
+
+    def cond(self, condition: tf.Tensor, if_true: Callable[[], Found], if_false: Callable[[], Found]) -> Found:
+        return tf.cond(condition, if_true, if_false)
+
+
+def _as_found(padded: PaddedDetections) -> Found:
+    return Found(padded["boxes"], padded["scores"], padded["classes"])
+
+
+def _traced(function: Callable[..., object], *signature: object) -> Any:
+    return tf.function(function, input_signature=signature, autograph=False)
 
 
 def _by_batch_size(many: DenseFunction, one: DenseFunction) -> DenseFunction:
     return lambda images: tf.cond(tf.shape(images)[0] == 1, lambda: one(images[:1]), lambda: many(images))
-
-
-def _detect_tiled(
-    dense: DenseFunction, model: Metadata, tiler: Tiler, photo: tf.Tensor, whole: PaddedDetections
-) -> PaddedDetections:
-    height, width, limit = tf.shape(photo)[0], tf.shape(photo)[1], model.max_detections
-    assert tiler.tile is not None
-    tiles = tf.cast(geometry.tile_windows(tf.experimental.numpy, height, width, tiler.tile), tf.int32)
-
-    def add_batch(start: tf.Tensor, views: PaddedDetections) -> tuple[tf.Tensor, PaddedDetections]:
-        end = start + TILE_BATCH
-        end += tf.cast(end + 1 == tf.shape(tiles)[0], tf.int32)  # a last tile is not left to a slow batch of one
-        with tf.device(HOST):
-            crops = tf.map_fn(
-                lambda window: photo[window[1] : window[3], window[0] : window[2]],
-                tiles[start:end],
-                fn_output_signature=tf.TensorSpec([None, None, 3], tf.uint8),
-            )
-        found = detect_images(dense, model, crops)
-        return end, {key: tf.concat([views[key], found[key]], axis=0) for key in views}
-
-    _, views = tf.while_loop(
-        lambda start, _: start < tf.shape(tiles)[0],
-        add_batch,
-        (0, {key: value[None] for key, value in whole.items()}),
-        shape_invariants=(tf.TensorShape([]), {key: [None] + value.shape for key, value in whole.items()}),  # noqa: RUF005
-        parallel_iterations=1,
-    )
-    windows = tf.cast(tf.concat([[[0, 0, width, height]], tiles], axis=0), tf.float32)
-    pooled = tf.reshape(views["scores"], [-1])
-    scores, best = tf.math.top_k(
-        pooled, tf.minimum(tiler.merge_top_k, tf.size(pooled))
-    )  # padding scores 0 and has no class
-    seen_in, labels = tf.gather(windows, best // limit), tf.gather(tf.reshape(views["classes"], [-1]), best)
-    boxes = tf.gather(tf.reshape(views["boxes"], [-1, 4]), best) + tf.tile(seen_in[:, :2], [1, 2])
-    boxes = geometry.extend_cut_boxes(tf.experimental.numpy, boxes, scores, labels, seen_in)
-    by_class = scores[:, None] * tf.one_hot(labels, len(model.classes))
-    return pad_detections(*multiclass_nms(boxes, by_class, windows[0, 2:], 0.0, tiler.merge_iou, limit), limit)

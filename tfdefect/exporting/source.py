@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tfdefect.inference.loading import is_keras_model, load_detector, load_in_tensorflow, saved_model_of
-from tfdefect.inference.runtimes.base import Graph
+from tfdefect.inference.runtimes.base import OUTPUT_NAMES, Graph
 from tfdefect.inference.runtimes.saved_model import saved_model_runtime
 
 
@@ -31,7 +31,7 @@ class ExportSource:
         if self.detector is None:
             shutil.copytree(self.path, out)
         else:
-            write_saved_model(self.detector, self.metadata, sample, out)
+            write_saved_model(self.detector, self.metadata, sample, out, self.model)
 
     @cached_property
     def graph(self) -> Graph:
@@ -39,8 +39,7 @@ class ExportSource:
         import tensorflow as tf
 
         def dense(images: tf.Tensor) -> dict[str, tf.Tensor]:
-            boxes, scores = self.model.dense(images)
-            return {"boxes": boxes, "scores": scores}
+            return dict(zip(OUTPUT_NAMES, self.model.dense(images), strict=False))
 
         images = tf.TensorSpec((1, *self.metadata.size, 3), tf.uint8, "images")
         return Graph(tf.function(dense, input_signature=[images], autograph=False), self.model, self.metadata)

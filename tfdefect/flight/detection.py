@@ -1,7 +1,7 @@
 """Decoding and detection as a stream. Every input yields a result, in order, even if it cannot be read."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,16 +10,18 @@ import numpy as np
 
 from tfdefect.errors import UserError
 from tfdefect.flight.inputs import UNSUPPORTED_SUFFIXES, MediaSource, is_dangling, printable
-from tfdefect.flight.results import DetectedObject, Job, PhotoResult, Status
-from tfdefect.inference.nms import score_cutoff
-from tfdefect.inference.tiling import Tiler, Tiles
+from tfdefect.flight.results import DetectedObject, Job, PhotoResult
+from tfdefect.inference.views.viewer import Tiles
 from tfdefect.media.photos import read_photo
 from tfdefect.media.position import Position, read_position
 from tfdefect.media.video import is_video, read_frames, stores_length
-from tfdefect.records import Detections
+from tfdefect.records import Detections, Examined
 from tfdefect.threads import parallel_map, prefetch
+from tfdefect.verdicts import Criteria, Status
 
-DetectFn = Callable[[Iterable[np.ndarray], Tiles], Iterator[Detections]]
+DetectFn = Callable[[Iterable[np.ndarray], Tiles], Iterator[Examined]]
+
+VIEW_NAMES = {"whole": "whole", "tiled": "whole+tiles", "closer": "whole+closer"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,7 @@ def detect_sources(
     detect: DetectFn, job: Job, sources: Iterable[tuple[MediaSource, int]]
 ) -> Generator[tuple[Sample, PhotoResult], None, None]:
     """Run `detect` on each (source, first frame), decoding ahead in threads."""
-    tiler = Tiler.for_model(job.model, job.tiles)
+    criteria = job.criteria
     pending: deque[Sample] = deque()
 
     def readable(samples: Iterable[Sample]) -> Iterator[np.ndarray]:
@@ -59,7 +61,7 @@ def detect_sources(
         for detections in detect(readable(samples), job.tiles):
             yield from unreadable()
             sample = pending.popleft()
-            yield sample, _detection_result(sample, detections, job, tiler)
+            yield sample, _detection_result(sample, detections, job.model.classes, criteria)
         yield from unreadable()
 
 
@@ -104,26 +106,33 @@ def _error_message(error: UserError, source: MediaSource) -> str:
     return printable(str(error).removeprefix(f"{source.path}: "))
 
 
-def _detection_result(sample: Sample, detections: Detections, job: Job, tiler: Tiler) -> PhotoResult:
+def _detection_result(sample: Sample, found: Examined, names: Sequence[str], criteria: Criteria) -> PhotoResult:
     assert sample.pixels is not None
     height, width = sample.pixels.shape[:2]
-    model, names = job.model, job.model.classes
-    is_defect = np.isin(names, model.defect_classes or names)
-    thresholds = np.array(job.thresholds)
-    kept = detections[detections.scores >= thresholds[detections.labels]]
-    boxes = np.clip(kept.boxes.astype(float), 0, [width, height] * 2).round(2).tolist()
-    objects = [
-        DetectedObject(label=label, name=names[label], defect=bool(is_defect[label]), score=round(score, 5), box=box)
-        for label, score, box in zip(kept.labels.tolist(), kept.scores.tolist(), boxes, strict=True)
-    ]
-    status = Status.FINDINGS if is_defect[kept.labels].any() else Status.NO_FINDINGS
-    note = ""
-    if score_cutoff(detections) >= thresholds[is_defect].min():
-        note = f"the limit of {model.max_detections} detections, or that on candidates, may have crowded out defects"
-        status = Status.NOT_EXAMINED if status is Status.NO_FINDINGS else status
-    note = "; ".join(filter(None, (note, sample.warning)))
-    tiles = len(tiler.windows(height, width)) - 1
-    return _result(sample, status=status, note=note, width=width, height=height, tiles=tiles, detections=objects)
+
+    def objects(kept: Detections) -> list[DetectedObject]:
+        boxes, is_defect = (
+            np.clip(kept.boxes.astype(float), 0, [width, height] * 2).round(2),
+            criteria.is_defect.tolist(),
+        )
+        return [
+            DetectedObject(label=label, name=names[label], defect=is_defect[label], score=round(score, 5), box=box)
+            for label, score, box in zip(kept.labels.tolist(), kept.scores.tolist(), boxes.tolist(), strict=True)
+        ]
+
+    status, note = criteria.verdict(found)
+    is_kept = found.scores >= criteria.thresholds[found.labels]
+    return _result(
+        sample,
+        status=status,
+        note="; ".join(filter(None, (note, sample.warning))),
+        width=width,
+        height=height,
+        view=VIEW_NAMES[found.mode],
+        tiles=found.views - 1,
+        detections=objects(found[is_kept]),
+        candidates=objects(found[~is_kept & (found.scores >= criteria.review_thresholds[found.labels])]),
+    )
 
 
 def _result(sample: Sample, **fields: Any) -> PhotoResult:

@@ -16,11 +16,12 @@ from PIL import Image
 from tfdefect.errors import UserError
 from tfdefect.flight import tables
 from tfdefect.flight.journal import open_journal
-from tfdefect.flight.results import Job, PhotoResult, Status
+from tfdefect.flight.results import Job, PhotoResult
 from tfdefect.flight.visualization import draw_result
 from tfdefect.media.photos import read_photo
 from tfdefect.media.video import read_frames
 from tfdefect.tables import notebook_html
+from tfdefect.verdicts import Status
 
 if TYPE_CHECKING:
     import pandas
@@ -93,9 +94,12 @@ class Inspection:
         return notebook_html(self._summary_lines(), [columns, *cells])
 
     def _summary_lines(self) -> list[str]:
+        counts = self.statuses
         lines = [
-            f"{len(self)} photos and frames: {self.statuses[Status.FINDINGS]} with findings, "
-            f"{self.statuses[Status.NO_FINDINGS]} without, {self.unexamined} not examined."
+            f"{len(self)} photos and frames: {counts[Status.FINDINGS]} with findings, "
+            f"{counts[Status.REVIEW]} to review, {counts[Status.NOT_RECOGNISED]} not recognised, "
+            f"{counts[Status.NO_FINDINGS]} without findings, {self.unexamined} not examined.",
+            *self.job.describe(),
         ]
         unexamined = islice((result for result in self if not result.examined), min(MAX_SHOWN, self.unexamined))
         lines += [f"Not examined: {result.photo}: {result.note}" for result in unexamined]

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from tfdefect.errors import UserError
 from tfdefect.flight import layout
 from tfdefect.flight.inputs import MediaSource
-from tfdefect.flight.results import Job, PhotoResult, Status
+from tfdefect.flight.results import Job, PhotoResult
+from tfdefect.verdicts import Status
 
 COMMIT_SECONDS = 2.0
 

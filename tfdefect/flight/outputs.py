@@ -15,6 +15,7 @@ from tfdefect.flight.results import Job, PhotoResult
 from tfdefect.flight.visualization import annotated_name
 from tfdefect.reports.drawing import class_colour
 from tfdefect.reports.page import write_page
+from tfdefect.verdicts import Status
 
 
 @contextmanager
@@ -54,13 +55,13 @@ def write_summaries(journal: Journal) -> None:
 
 
 def _write_report(path: Path, journal: Journal) -> None:
-    job, notes = journal.job, []
+    job, notes = journal.job, journal.job.describe()
     if job.shard[1] > 1:
         notes.append(f"This is shard {job.shard[0]} of {job.shard[1]}, not the whole flight.")
     if job.every > 1:
         notes.append(f"Of videos, only one frame in {job.every} was examined.")
     if job.tiles == "off":
-        notes.append("Tiling was off, so small defects in large photos may have been missed.")
+        notes.append("Photos were only seen whole, so small defects in large photos may have been missed.")
     defect_classes = [
         {"label": label, "name": name, "threshold": job.thresholds[label], "colour": class_colour(label)}
         for label, name in enumerate(job.model.classes)
@@ -78,15 +79,16 @@ def _write_report(path: Path, journal: Journal) -> None:
 
 
 def _page_entry(result: PhotoResult, journal: Journal) -> dict[str, Any] | int:
-    """What `flight.js` reads. A photo without findings is only counted, so it is just a 0."""
-    if result.examined and not result.findings:
+    """What `flight.js` reads. A photo that passed is only counted, so it is just a 0."""
+    if result.status is Status.NO_FINDINGS:
         return 0
     target = None if result.path is None else os.path.relpath(result.path, journal.folder)
     if journal.is_annotated(result.photo):
         target = annotated_name(result.photo)
+    boxes = {"findings": result.findings, "candidates": result.candidates}
     return {
         **result.model_dump(mode="json", include={"photo", "status", "frame", "seconds", "note"}, exclude_none=True),
         **result.position.model_dump(include={"latitude", "longitude", "time"}, exclude_none=True),
         "link": target and quote(target.replace(os.sep, "/"), errors="surrogateescape"),
-        "findings": [[finding.label, finding.score, finding.crop] for finding in result.findings],
+        **{key: [[one.label, one.score, one.crop] for one in found] for key, found in boxes.items() if found},
     }

@@ -1,24 +1,17 @@
 """What is recorded about a job, and about each photo or video frame in it."""
 
-from enum import StrEnum
 from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from tfdefect.inference.tiling import Tiles
+from tfdefect.inference.views.viewer import Tiles
 from tfdefect.media.position import Position
 from tfdefect.metadata import Metadata
-
-
-class Status(StrEnum):
-    FINDINGS = "findings"
-    NO_FINDINGS = "no findings"
-    UNREADABLE = "unreadable"
-    NOT_EXAMINED = "not examined"
+from tfdefect.verdicts import Criteria, Status, describe_classes, describe_limits
 
 
 class DetectedObject(BaseModel, frozen=True):
-    """A detection at or above its class's threshold."""
+    """A detection at or above its class's threshold or, as a candidate for review, above the lower one."""
 
     label: int
     name: str
@@ -36,14 +29,16 @@ class PhotoResult(BaseModel, frozen=True):
     seconds: float | None = None
     width: int | None = None
     height: int | None = None
-    tiles: int = 0
+    view: str = ""  # `whole`, `whole+tiles` or `whole+closer`
+    tiles: int = 0  # views beyond the whole one
     detections: tuple[DetectedObject, ...] = ()  # highest score first
+    candidates: tuple[DetectedObject, ...] = ()  # doubtful defects, highest score first
     position: Position = Position()
     note: str = ""
 
     @property
     def examined(self) -> bool:
-        return self.status in (Status.FINDINGS, Status.NO_FINDINGS)
+        return self.status not in (Status.UNREADABLE, Status.NOT_EXAMINED)
 
     @property
     def findings(self) -> list[DetectedObject]:
@@ -54,7 +49,7 @@ class PhotoResult(BaseModel, frozen=True):
 class Job(BaseModel, frozen=True):
     """Everything that determines the results. A job resumes, and shards merge, only if this is unchanged."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 1  # in 1, `no findings` also held what is now `review` or `not recognised`
     model: Metadata
     weights: str  # a digest
     thresholds: tuple[float, ...]
@@ -63,6 +58,20 @@ class Job(BaseModel, frozen=True):
     root: str  # the folder that all its files share
     shard: tuple[int, int] = (1, 1)  # this one, counted from 1, and how many there are
     listing: str = ""  # of a shard: a digest of the names in the whole job
+
+    @property
+    def criteria(self) -> Criteria:
+        model = self.model
+        return Criteria.of(model.classes, self.thresholds, model.defect_classes or model.classes, model)
+
+    def describe(self) -> list[str]:
+        """Sentences on what counts as a defect, and on what `no findings` is worth."""
+        model = self.model
+        lines = [describe_classes(model.classes, model.defect_classes or model.classes)]
+        if self.format_version == 1:
+            return [*lines, "An earlier version ran this job, and passed doubtful and unfamiliar photos as clean."]
+        other_views = ["That holds for the model's own views, which --tiles replaced."]
+        return lines + describe_limits(model) + (other_views if model.review and self.tiles != "auto" else [])
 
     def differences(self, other: Self) -> list[str]:
         return [name for name in Job.model_fields if getattr(self, name) != getattr(other, name)]

@@ -18,7 +18,7 @@ from tfdefect.flight.journal import open_journal
 from tfdefect.flight.outputs import open_output_folder, remove_summaries, write_summaries
 from tfdefect.flight.results import Job, PhotoResult
 from tfdefect.flight.visualization import annotate, save_crops
-from tfdefect.inference.tiling import Tiles, check_tiles
+from tfdefect.inference.views.viewer import Tiles, check_tiles
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ def merge_shards(folders: Sequence[str | Path], out: str | Path) -> Inspection:
         The `Inspection` of the whole job. What a shard left undone is `not examined`.
 
     Example:
-       >>> >>> tfdefect.merge_shards(["part-1", "part-2"], "all-findings").unexamined
+        >>> tfdefect.merge_shards(["part-1", "part-2"], "all-findings").unexamined
     """
     out = Path(out)
     if not folders or out.resolve() in [Path(folder).resolve() for folder in folders]:

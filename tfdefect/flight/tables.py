@@ -12,34 +12,39 @@ from tfdefect.metadata import Metadata
 
 PHOTO_COLUMNS = (
     *("photo", "status", "findings", "best_class", "best_score", "detections", "view", "tiles", "width", "height"),
-    *("frame", "seconds", *Position.model_fields, "note", "image_id", "path"),
+    *("frame", "seconds", *Position.model_fields, "note", "image_id", "path", "candidates"),
 )
 DETECTION_COLUMNS = (
     *("photo", "class", "score", "xmin", "ymin", "xmax", "ymax", "defect", "frame", "seconds"),
-    *("latitude", "longitude", "crop", "image_id"),
+    *("latitude", "longitude", "crop", "image_id", "review"),
 )
 
 
 def photo_rows(results: Iterable[PhotoResult]) -> Iterator[dict[str, Any]]:
     for image_id, result in enumerate(results, 1):
         findings = result.findings
-        row = result.model_dump(mode="json", exclude={"detections", "position"}) | result.position.model_dump()
+        row = (
+            result.model_dump(mode="json", exclude={"detections", "candidates", "position"})
+            | result.position.model_dump()
+        )
         # Blank, not 0, so that a filter on these columns cannot take an unexamined photo for a clean one.
-        row |= dict.fromkeys(("findings", "detections", "view", "tiles", "best_class", "best_score"))
+        row |= dict.fromkeys(("findings", "detections", "candidates", "view", "tiles", "best_class", "best_score"))
         if result.examined:
             row |= {"findings": len(findings), "detections": len(result.detections), "tiles": result.tiles}
-            row["view"] = "whole+tiles" if result.tiles else "whole"
-        if findings:
-            row |= {"best_class": findings[0].name, "best_score": findings[0].score}
+            row["candidates"] = len(result.candidates)
+            row["view"] = result.view or ("whole+tiles" if result.tiles else "whole")  # jobs of format 1 have none
+        if defects := findings or result.candidates:
+            row |= {"best_class": defects[0].name, "best_score": defects[0].score}
         yield row | {"image_id": image_id}
 
 
 def detection_rows(results: Iterable[PhotoResult]) -> Iterator[dict[str, Any]]:
     for image_id, result in enumerate(results, 1):
-        for detection in result.detections:
+        for index, detection in enumerate(result.detections + result.candidates):
             values = (
                 *(result.photo, detection.name, detection.score, *detection.box, detection.defect, result.frame),
                 *(result.seconds, result.position.latitude, result.position.longitude, detection.crop, image_id),
+                index >= len(result.detections),
             )
             yield dict(zip(DETECTION_COLUMNS, values, strict=True))
 
@@ -65,7 +70,8 @@ def write_coco_results(path: Path, results: Iterable[PhotoResult], model: Metada
             "category_name": detection.name,
         }
 
-    write_json_list(path, (entry(id, r.photo, d) for id, r in enumerate(results, 1) for d in r.detections))
+    numbered = enumerate(results, 1)
+    write_json_list(path, (entry(id, r.photo, d) for id, r in numbered for d in r.detections + r.candidates))
 
 
 def write_geojson(path: Path, results: Iterable[PhotoResult]) -> None:

@@ -21,8 +21,8 @@ MAX_CROPS = 30  # per photo
 
 
 def save_crops(result: PhotoResult, pixels: np.ndarray, folder: Path) -> PhotoResult:
-    """Save a crop of each of the highest-scoring findings, and return the result with their paths."""
-    detections = list(result.detections)
+    """Save a crop of each of the highest-scoring findings, then candidates, and return the result with their paths."""
+    detections = [*result.detections, *result.candidates]
     key = hashlib.sha256(f"{result.photo}\0{result.frame}".encode()).hexdigest()[:20]
     for index in [index for index, detection in enumerate(detections) if detection.defect][:MAX_CROPS]:
         detection, name = detections[index], f"{layout.CROPS}/{key[:2]}/{key[2:]}-{index}.jpg"
@@ -31,13 +31,14 @@ def save_crops(result: PhotoResult, pixels: np.ndarray, folder: Path) -> PhotoRe
         crop = crop_around(pixels, box, [(box, class_colour(detection.label))])
         Image.fromarray(crop).save(folder / name, quality=85)
         detections[index] = detection.model_copy(update={"crop": name})
-    return result.model_copy(update={"detections": tuple(detections)})
+    count = len(result.detections)
+    return result.model_copy(update={"detections": tuple(detections[:count]), "candidates": tuple(detections[count:])})
 
 
 def draw_result(result: PhotoResult, pixels: np.ndarray, class_names: Sequence[str]) -> np.ndarray:
-    boxes, labels, scores = (
-        np.array([getattr(detection, field) for detection in result.detections]) for field in ("box", "label", "score")
-    )
+    """Candidates are drawn only where they are the reason for a photo's status."""
+    drawn = result.detections + (() if result.findings else result.candidates)
+    boxes, labels, scores = (np.array([getattr(each, field) for each in drawn]) for field in ("box", "label", "score"))
     return draw_boxes(pixels, boxes, labels, class_names, scores)
 
 

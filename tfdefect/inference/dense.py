@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tfdefect.detectors import Detector
+from tfdefect.models.features import with_features
 from tfdefect.models.folding import fold_batch_norms
 from tfdefect.models.halving import halve_convolutions
 
@@ -18,15 +19,18 @@ class DenseModel(tf.Module):
     """Gives boxes [N,A,4] and scores [N,A,K], under the names that a loaded SavedModel has too.
 
     `dense` takes any batch, and is what exports convert. `dense_one` takes one image, and is never slow in the way
-    that `cpu` describes; where `dense` can be, `halved` is true.
+    that `cpu` describes; where `dense` can be, `halved` is true. With `features`, or where the model has a
+    `familiarity`, both also give the backbone's features [N,h,w,C].
     """
 
-    def __init__(self, detector: Detector) -> None:
+    def __init__(self, detector: Detector, features: bool = False) -> None:
         network = fold_batch_norms(detector.network)
         is_constant = network.count_params() <= MAX_CONSTANT_WEIGHTS
         self.halved = not (is_constant or detector.flipped_axes)  # a flipped view makes a batch of two
-        self.dense = _graph(detector, network, None, is_constant)
-        self.dense_one = _graph(detector, halve_convolutions(network), 1, is_constant) if self.halved else self.dense
+        extend = with_features if features or detector.metadata.familiarity else lambda model: model
+        self.dense = self.dense_one = _graph(detector, extend(network), None, is_constant)
+        if self.halved:
+            self.dense_one = _graph(detector, extend(halve_convolutions(network)), 1, is_constant)
         # A SavedModel is told from others by the index of its variables, which would not cover constants.
         self.weights = [_checksum(network)] if is_constant else [variable.value for variable in network.variables]
 
@@ -36,7 +40,7 @@ def _graph(
 ) -> tf.types.experimental.PolymorphicFunction:
     constants = [(variable, variable.numpy()) for variable in network.variables if is_constant]
 
-    def dense(images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def dense(images: tf.Tensor) -> tuple[tf.Tensor, ...]:
         with keras.StatelessScope([(variable, tf.constant(value)) for variable, value in constants]):
             return detector.dense(images, partial(network, training=False))
 

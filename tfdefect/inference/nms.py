@@ -1,23 +1,13 @@
 """From a network's dense output to one photo's detections, on the host. `ops.nms` does the same inside a graph."""
 
 import math
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from tfdefect.limits import PRE_NMS_TOP_K
 from tfdefect.ops.voting import box_voting
-from tfdefect.records import Detections
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class NmsResult(Detections):
-    cutoff: float  # a limit on their number may have dropped detections that score this much, but no more
-
-
-def score_cutoff(detections: Detections) -> float:
-    return detections.cutoff if isinstance(detections, NmsResult) else -math.inf
+from tfdefect.records import Examined
 
 
 def top_k(scores: np.ndarray, k: int) -> tuple[np.ndarray, float]:
@@ -34,7 +24,7 @@ def multiclass_nms(
     iou_threshold: float,
     max_detections: int,
     voting: bool = False,
-) -> NmsResult:
+) -> Examined:
     """Per-class NMS of [A,4] boxes with [A,K] scores. The arguments are those of `ops.nms.multiclass_nms`."""
     flat = scores.ravel()
     indices = np.flatnonzero(flat > score_threshold)
@@ -53,4 +43,4 @@ def multiclass_nms(
     keep = np.asarray(keep, int)[:max_detections]
     boxes = box_voting(np, boxes, scores, labels, keep, iou_threshold) if voting else boxes[keep]
     cutoff = float(scores[keep[-1]]) if len(keep) == max_detections else cutoff
-    return NmsResult(boxes, scores[keep], labels[keep], cutoff)
+    return Examined(boxes, scores[keep], labels[keep], cutoff)

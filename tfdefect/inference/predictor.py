@@ -1,57 +1,116 @@
 """A trained model, ready to detect objects in photos."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from tfdefect.errors import UserError
+from tfdefect.inference.familiarity import Embedding, embed, photo_distance
 from tfdefect.inference.nms import multiclass_nms
 from tfdefect.inference.runtimes.base import RunNetwork, Runtime
-from tfdefect.inference.tiling import Tiler, Tiles
+from tfdefect.inference.views.host import look_again
+from tfdefect.inference.views.viewer import Tiles, Viewer
 from tfdefect.metadata import Metadata
 from tfdefect.ops.letterbox import letterbox
-from tfdefect.records import Detections
+from tfdefect.records import Examined
 from tfdefect.threads import parallel_map
 
-SEQUENTIAL_VIEWS = 8  # views that run one by one, which is the quickest way for a few
+SEQUENTIAL_VIEWS = 8  # photos, or views of one, that run one by one, which is the quickest way for a few
+MAX_HELD_BYTES = 256 << 20  # of the photos in a batch that wait for further views
+
+Letterbox = Callable[[np.ndarray, tuple[int, int], bool], tuple[np.ndarray, np.ndarray]]
+
+
+class _View(NamedTuple):
+    image: np.ndarray  # the network's input
+    box_scale: np.ndarray
+    size: tuple[int, ...]  # width and height before letterboxing
+
+
+class _Seen(NamedTuple):
+    detections: Examined
+    embedding: Embedding | None
 
 
 @dataclass(frozen=True)
 class Predictor:
     runtime: Runtime
     metadata: Metadata
+    letterbox: Letterbox = field(default=letterbox, kw_only=True, repr=False)
 
-    def detect(self, photos: Iterable[np.ndarray], tiles: Tiles = "auto") -> Iterator[Detections]:
+    def detect(self, photos: Iterable[np.ndarray], tiles: Tiles = "auto") -> Iterator[Examined]:
         """Each uint8 [H,W,3] RGB photo's detections, in its own pixels, down to the model's score floor.
 
-        `tiles` is "auto" (for photos that would shrink much more than in training), "off", or the tiles' scale.
+        `tiles` is "auto" for the views that the model's run chose, "off", "closer", or the scale of tiles.
         """
-        return Tiler.for_model(self.metadata, tiles).detect(self._detect_whole, photos)
+        return (detections for detections, _ in self.detect_and_embed(photos, Viewer(self.metadata, tiles)))
 
-    def _detect_whole(self, photos: Iterable[np.ndarray]) -> Iterator[Detections]:
-        runtime, model = self.runtime, self.metadata
-        # Letterboxed in this thread, because the caller may fill the same array with its next photo.
-        views = ((*letterbox(pixels, model.size, model.stretch), pixels.shape[1::-1]) for pixels in photos)
-        first = islice(views, SEQUENTIAL_VIEWS if runtime.run_in_stream else None)
-        while batch := list(islice(first, runtime.batch_size)):
-            yield from self._detect_batch(runtime.run, batch)
+    def detect_and_embed(
+        self, photos: Iterable[np.ndarray], viewer: Viewer
+    ) -> Iterator[tuple[Examined, list[Embedding]]]:
+        """Also gives the embeddings of each photo's views, where the runtime has features."""
+        runtime, photos = self.runtime, iter(photos)
+
+        def held(pixels: np.ndarray, is_read_ahead: bool) -> np.ndarray | _View:
+            """The caller may fill the same array with its next photo, so nothing that waits may point into it."""
+            if not viewer.looks_again(pixels.shape[1::-1]):
+                return self._view(pixels)
+            return pixels.copy() if is_read_ahead else pixels
+
+        batch: list[np.ndarray | _View] = []
+        for pixels in islice(photos, SEQUENTIAL_VIEWS if runtime.run_in_stream else None):
+            batch.append(held(pixels, len(batch) + 1 < runtime.batch_size))
+            if len(batch) == runtime.batch_size or sum(getattr(each, "nbytes", 0) for each in batch) > MAX_HELD_BYTES:
+                yield from self._examine(runtime.run, viewer, batch)
+                batch = []
+        if batch:
+            yield from self._examine(runtime.run, viewer, batch)
         if stream := runtime.run_in_stream:
-            yield from parallel_map(lambda view: self._detect_batch(stream, [view])[0], views)
+            rest = (held(pixels, True) for pixels in photos)
+            yield from parallel_map(lambda photo: next(self._examine(stream, viewer, [photo])), rest)
 
-    def _detect_batch(
-        self, run: RunNetwork, batch: list[tuple[np.ndarray, np.ndarray, tuple[int, ...]]]
-    ) -> list[Detections]:
-        """`batch` holds each view's input, its `box_scale`, and its width and height before letterboxing."""
+    def _view(self, pixels: np.ndarray) -> _View:
+        return _View(*self.letterbox(pixels, self.metadata.size, self.metadata.stretch), pixels.shape[1::-1])
+
+    def _examine(
+        self, run: RunNetwork, viewer: Viewer, photos: list[np.ndarray | _View]
+    ) -> Iterator[tuple[Examined, list[Embedding]]]:
+        """A photo that needs only its whole view is given as that view."""
+        wholes = [photo if isinstance(photo, _View) else self._view(photo) for photo in photos]
+        for photo, whole in zip(photos, self._detect_batch(run, wholes), strict=True):
+            found, seen = whole.detections, [whole]
+            if not isinstance(photo, _View):
+                found = look_again(viewer, photo.shape[1::-1], found, partial(self._detect_windows, run, photo, seen))
+            embeddings = [view.embedding for view in seen if view.embedding]
+            yield replace(found, distance=photo_distance(self.metadata.familiarity, embeddings)), embeddings
+
+    def _detect_windows(
+        self, run: RunNetwork, photo: np.ndarray, seen: list[_Seen], windows: np.ndarray
+    ) -> list[Examined]:
+        """The detections in [V,4] windows. The views are also added to `seen`."""
+        crops = [photo[top:bottom, left:right] for left, top, right, bottom in windows]
+        stream, size = self.runtime.run_in_stream, self.runtime.batch_size
+        if stream and len(crops) > SEQUENTIAL_VIEWS:
+            seen += parallel_map(lambda crop: self._detect_batch(stream, [self._view(crop)])[0], crops)
+        else:
+            for start in range(0, len(crops), size):
+                seen += self._detect_batch(run, list(map(self._view, crops[start : start + size])))
+        return [view.detections for view in seen[-len(crops) :]]
+
+    def _detect_batch(self, run: RunNetwork, views: list[_View]) -> list[_Seen]:
         model = self.metadata
-        images, scales, sizes = zip(*batch, strict=True)
-        boxes, scores = run(np.stack(images))
-        if not (np.isfinite(scores).all() and np.isfinite(boxes).all()):
+        boxes, scores, *features = run(np.stack([view.image for view in views]))
+        if not all(np.isfinite(values).all() for values in (boxes, scores, *features)):
             raise UserError("The model gave values that are not finite, so no photo can be called examined.")
         settings = model.score_floor, model.nms_iou, model.max_detections, model.vote
-        results: list[Detections] = []
-        for index, (scale, size) in enumerate(zip(scales, sizes, strict=True)):
-            found = multiclass_nms(boxes[index], scores[index], np.float32(size) * scale[:2], *settings)
-            results.append(replace(found, boxes=found.boxes / scale))
+        results = []
+        for index, (_, scale, size) in enumerate(views):
+            extent = np.float32(size) * scale[:2]
+            found = multiclass_nms(boxes[index], scores[index], extent, *settings)
+            embedding = embed(model, features[0][index], found, extent) if features else None
+            results.append(_Seen(replace(found, boxes=found.boxes / scale), embedding))
         return results

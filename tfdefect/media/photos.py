@@ -57,7 +57,7 @@ def read_photo(path: str | Path, *, min_size: int = 0) -> np.ndarray:
         uint8 [H,W,3] RGB pixels.
 
     Example:
-       >>> >>> pixels = tfdefect.read_photo("flight/DJI_0001.JPG")
+        >>> pixels = tfdefect.read_photo("flight/DJI_0001.JPG")
     """
     return decode_photo(read_bytes(Path(path), MAX_PHOTO_BYTES), str(path), min_size=min_size)
 

@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from tfdefect.ops.arrays import Array, box_area, pairwise_intersection
+from tfdefect.ops.arrays import Array, pairwise_iou
 
 TOP_K = 256  # best candidates of an image that vote; more changed nothing on IDD
 
@@ -15,8 +15,7 @@ def box_voting(xp: ModuleType, boxes: Array, scores: Array, labels: Array, keep:
     """
     top_keep, voters = keep[keep < TOP_K], boxes[:TOP_K]
     kept_boxes = xp.take(boxes, top_keep, axis=0)
-    intersections = pairwise_intersection(xp, kept_boxes, voters)
-    ious = intersections / (box_area(kept_boxes)[:, None] + box_area(voters) - intersections)
+    ious = pairwise_iou(xp, kept_boxes, voters)
     matches = xp.equal(xp.take(labels, top_keep)[:, None], labels[:TOP_K]) & (ious > iou_threshold)
     weights = xp.where(matches, (ious - iou_threshold) * scores[:TOP_K], xp.zeros_like(ious))
     total = xp.sum(weights, axis=1)[:, None]

@@ -53,8 +53,8 @@ def evaluation_plots(evaluation: Evaluation) -> dict[str, Figure]:
         Matplotlib figures by title. Dots on the curves mark the thresholds in use.
 
     Example:
-       >>> >>> result = tfdefect.evaluate("runs/demo", "runs/demo/scenes")
-       >>> >>> tfdefect.evaluation_plots(result)["Confusion matrix"].savefig("confusion.png")
+        >>> result = tfdefect.evaluate("runs/demo", "runs/demo/scenes")
+        >>> tfdefect.evaluation_plots(result)["Confusion matrix"].savefig("confusion.png")
     """
     if not evaluation.curves:
         return {"Confusion matrix": _confusion_plot(evaluation)}

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from tfdefect.config import read_config
+from tfdefect.datasets.equipment import infer_defect_classes
 from tfdefect.datasets.parsing import read_json
 from tfdefect.evaluation import choose_thresholds, score
 from tfdefect.evaluation.results_file import read_results
 from tfdefect.inference.loading import open_model
 from tfdefect.inference.predictor import Predictor
 from tfdefect.media.photos import read_photo
-from tfdefect.metadata import default_defect_classes
 from tfdefect.records import Dataset, Detections, Photo
 from tfdefect.startup import start_tensorflow
 from tfdefect.studies.definition import Study, Variant
@@ -114,7 +114,7 @@ class ComparisonBuilder:
 
 def _example_indices(photos: Sequence[Photo], class_names: tuple[str, ...]) -> list[int]:
     """The photos with the most defect classes, then the most defects. The choice is independent of any model."""
-    defect_labels = [class_names.index(name) for name in default_defect_classes(class_names)]
+    defect_labels = [class_names.index(name) for name in infer_defect_classes(class_names, photos)]
     defects = [photo.annotations.labels[np.isin(photo.annotations.labels, defect_labels)] for photo in photos]
     return sorted(range(len(photos)), key=lambda i: (-len(set(defects[i])), -len(defects[i])))[:NUM_EXAMPLES]
 

@@ -112,7 +112,7 @@ def read_study(source: str | Path, overrides: Mapping[str, Any] | None = None) -
         The `Study`, with the fields of the file as attributes.
 
     Example:
-       >>> >>> [variant.name for variant in tfdefect.read_study("ssd-ablation").variants]
+        >>> [variant.name for variant in tfdefect.read_study("ssd-ablation").variants]
     """
     path, builtin = Path(source), builtin_studies()
     if not path.is_file():

@@ -5,8 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfdefect.config import Config
-from tfdefect.datasets.statistics import MIN_BOX_SIZE, resize_scales, target_labels, target_sizes
-from tfdefect.metadata import Metadata, default_metadata, defect_classes_of
+from tfdefect.datasets.equipment import defect_classes_of
+from tfdefect.datasets.statistics import (
+    MIN_BOX_SIZE,
+    class_counts,
+    resize_scales,
+    target_labels,
+    target_sizes,
+    training_scales,
+)
+from tfdefect.datasets.zoom import measure_zoom
+from tfdefect.metadata import Metadata, default_metadata
 from tfdefect.records import Dataset
 from tfdefect.training.run_record import describe_source
 
@@ -28,7 +37,7 @@ def resolve_config(config: Config, dataset: Dataset) -> Config:
     return config.with_anchors_for(box_sizes, inherited_head(config, dataset.classes)).with_settings(
         {
             "tiles.train": tiles,
-            "detect.defect_classes": defect_classes_of(config, dataset.classes),
+            "detect.defect_classes": defect_classes_of(config, dataset.classes, photos),
             "train.frozen_share": float(start_from is not None) if frozen_share is None else frozen_share,
         }
     )
@@ -44,7 +53,20 @@ def inherited_head(config: Config, class_names: Sequence[str]) -> Config | None:
 
 def describe_model(config: Config, dataset: Dataset) -> Metadata:
     """The metadata of a model with a resolved `config`, before its thresholds are chosen."""
-    whole_scale = float(np.median(resize_scales(config, dataset.splits["train"]).min(axis=1)))
-    scale = config.tiles.scale if config.tiles.train else whole_scale
-    metadata = default_metadata(config, dataset.classes)
-    return metadata.model_copy(update={"category_ids": dataset.category_ids, "scale": scale})
+    photos, names = dataset.splits["train"], dataset.classes
+    metadata, scales = (
+        default_metadata(config, names, config.detect.defect_classes or ()),
+        training_scales(config, photos),
+    )
+    # Until a run has compared them, the views are those that it trains on.
+    trained_views = "closer" if config.tiles.closer_share else "tiled"
+    measured = {
+        "category_ids": dataset.category_ids,
+        "untrained_classes": tuple(np.array(names, object)[class_counts(photos, len(names)) == 0]),
+        "scale": float(np.median(scales)),
+        "zoom": measure_zoom(photos, np.array(metadata.is_defect), scales, metadata.size),
+        "views": trained_views if config.detect.views == "auto" else config.detect.views,
+        "whole_scale": float(resize_scales(config, photos).min()),
+        "large_views": trained_views,
+    }
+    return metadata.model_copy(update=measured)

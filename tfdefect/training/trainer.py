@@ -4,15 +4,19 @@ import functools
 import logging
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import keras
 
 from tfdefect.config import Config
 from tfdefect.detectors import Detector, build_detector
-from tfdefect.evaluation import Evaluation, choose_thresholds, score
+from tfdefect.evaluation import Evaluation, score
 from tfdefect.exporting.saved_model import write_saved_model
 from tfdefect.files import replacing, writing
+from tfdefect.inference.dense import DenseModel
+from tfdefect.inference.predictor import Predictor
+from tfdefect.inference.runtimes.saved_model import tensorflow_runtime
 from tfdefect.media.photos import read_photo
 from tfdefect.metadata import Metadata
 from tfdefect.models.keras_utils import precision_scope
@@ -20,6 +24,7 @@ from tfdefect.pipeline.views import Views
 from tfdefect.records import Dataset
 from tfdefect.reports.evaluation_page import METRICS_FILE, REPORT_FILE, write_evaluation
 from tfdefect.run_folder import RunFolder
+from tfdefect.training.calibration import calibrate
 from tfdefect.training.callback_driver import CallbackDriver, Callbacks
 from tfdefect.training.checkpoints import Progress, list_checkpoints, restore_checkpoint
 from tfdefect.training.distributed.cluster import join_cluster
@@ -32,11 +37,12 @@ from tfdefect.training.schedule import Schedule
 from tfdefect.training.step import TrainStep
 from tfdefect.training.transfer import transfer_weights
 from tfdefect.training.validation import Validator
+from tfdefect.verdicts import describe_classes
 
 log = logging.getLogger(__name__)
 
 SYNTHETIC_NOTE = "These are synthetic scenes: the figures show that training works, and say nothing about real photos."
-VAL_NOTE = "The epoch and the thresholds were chosen on these photos, so new ones will score a little lower."
+VAL_NOTE = "The epoch, the views and the thresholds were chosen on these photos, so new ones will score a little lower."
 
 
 def build_step(config: Config, metadata: Metadata, devices: Devices, resumed: bool = False) -> TrainStep:
@@ -69,18 +75,18 @@ def train_run(run: RunFolder, plan: Plan, dataset: Dataset, callbacks: Callbacks
         write_plan(run, plan)  # only now, so that a failed start does not claim the folder
         validator = _take_steps(run, dataset, devices, step, progress, callbacks)
         log.info("Saving the last and the best network.")
-        if devices.strategy.num_replicas_in_sync > 1:  # what is exported must know nothing of replicas or workers
-            validator = Validator(_build(config, metadata), step.photos_per_pass, devices.xla)
+        # What is exported must know nothing of replicas or workers.
+        detector = _build(config, metadata) if devices.strategy.num_replicas_in_sync > 1 else validator.detector
         best_weights = [progress.best_weights[path] for path in step.averaged_weights]
         for file, weights in ((run.last, step.averaged.get_weights()), (run.best, best_weights)):
-            validator.detector.network.set_weights(weights)
+            detector.network.set_weights(weights)
             with replacing(file) as partial:
-                validator.detector.network.save(partial)
+                detector.network.save(partial)
         notes = [f"The weights are those of epoch {progress.best_epoch} of {config.train.epochs}."]
         if progress.stopped_early:
             notes.append(f"A callback stopped training after epoch {len(progress.history)}.")
         split, notes = ("val", [*notes, VAL_NOTE]) if plan.data else ("test", [SYNTHETIC_NOTE, *notes])
-        return _export_and_score(run, dataset, validator, split, notes)
+        return _export_and_score(run, dataset, detector, validator.predictor.runtime.batch_size, split, notes)
 
 
 def train_worker(run: RunFolder, config: Config, dataset: Dataset) -> None:
@@ -112,35 +118,35 @@ def _take_steps(
         len(held_out),
         f" Resuming after step {progress.step}." if progress.step else "",
     )
+    log.info("%s Change that with detect.defect_classes.", describe_classes(metadata.classes, metadata.defect_classes))
     validator = Validator(detector, step.photos_per_pass, devices.xla, tune_thresholds=bool(callbacks))
     validate = functools.partial(validator.validate, Views(held_out, config))
     driver = (
         CallbackDriver(callbacks, detector, Schedule(config, len(photos)), progress.peak_rate) if callbacks else None
     )
-    Loop(step, Views(photos, config), validate, run, progress, driver).train()
+    Loop(step, Views(photos, config, metadata.zoom), validate, run, progress, driver).train()
     return validator
 
 
 def _export_and_score(
-    run: RunFolder, dataset: Dataset, validator: Validator, split: str, notes: list[str]
+    run: RunFolder, dataset: Dataset, detector: Detector, batch_size: int, split: str, notes: list[str]
 ) -> Evaluation:
-    """Choose thresholds for the detector's present weights, export it, and write the report on `split`."""
-    detector, config = validator.detector, validator.detector.config
-    log.info("Choosing thresholds on the validation photos.")
-    photos = dataset.splits["val"]
-    detections = validator.detect(photos)
-    thresholds = choose_thresholds(photos, detections, dataset.classes, config.detect.recall)
-    metadata = validator.predictor.metadata.model_copy(update={"thresholds": thresholds})
+    """Calibrate the detector with its present weights, export it, and write the report on `split`."""
+    config, photos = detector.config, dataset.splits["val"]
+    model = DenseModel(detector, features=bool(config.detect.unfamiliar_share))
+    runtime = tensorflow_runtime(model.dense, model.dense_one)
+    runtime = replace(runtime, batch_size=min(runtime.batch_size, batch_size))
+    calibration = calibrate(Predictor(runtime, detector.metadata), config, dataset)
+    metadata, detections = calibration.metadata, calibration.detections
     sample = max(photos, key=lambda photo: len(photo.annotations))
-    write_saved_model(detector, metadata, read_photo(sample.path), run.saved_model)
+    write_saved_model(detector, metadata, read_photo(sample.path), run.saved_model, model)
 
     log.info("Scoring the %s split, and writing the report.", split)
     if split != "val":
         photos = dataset.splits[split]
-        detections = validator.detect(photos)
-    evaluation = score(
-        photos, detections, dataset.classes, thresholds=thresholds, defect_classes=metadata.defect_classes, notes=notes
-    )
+        detections = list(Predictor(runtime, metadata).detect(read_photo(photo.path) for photo in photos))
+    evaluation = score(photos, detections, dataset.classes, model=metadata, notes=notes)
+    evaluation.metrics["views"] = {"chosen": metadata.views, "validation": calibration.views}
     title = f"{config.preset} on the {split} split"
     with writing(run.path), tempfile.TemporaryDirectory() as drafts:
         write_evaluation(drafts, evaluation, history=run.read_history(), title=title)

@@ -38,7 +38,7 @@ def write_demo_scenes(
         `folder`, as a `Path`.
 
     Example:
-       >>> >>> dataset = tfdefect.load_dataset(tfdefect.write_demo_scenes("scenes", train=20, val=5, test=5))
+        >>> dataset = tfdefect.load_dataset(tfdefect.write_demo_scenes("scenes", train=20, val=5, test=5))
     """
     folder = Path(folder)
     for split_number, (split, count) in enumerate({"train": train, "val": val, "test": test}.items()):

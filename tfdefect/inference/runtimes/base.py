@@ -19,8 +19,10 @@ from tfdefect.errors import UserError
 from tfdefect.metadata import Metadata, parse_metadata
 
 Precision = Literal["float32", "float16", "int8"]
-# uint8 [N,H,W,3] of the input size → boxes [N,A,4] in input pixels and scores [N,A,K]
-RunNetwork = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+# uint8 [N,H,W,3] of the input size → boxes [N,A,4] in input pixels and scores [N,A,K], and for some models
+# features [N,h,w,C]
+RunNetwork = Callable[[np.ndarray], Sequence[np.ndarray]]
+OUTPUT_NAMES = "boxes", "scores", "features"
 
 METADATA_KEY = "tfdefect"  # under which each file holds the model's `Metadata`, as JSON
 
@@ -40,7 +42,7 @@ class Runtime:
 class Graph(NamedTuple):
     """What a converter is given."""
 
-    function: Any  # a `tf.function`: uint8 `images` [1,H,W,3] → `boxes` [1,A,4] and `scores` [1,A,K]
+    function: Any  # a `tf.function`: uint8 `images` [1,H,W,3] → a `RunNetwork`'s outputs, by name
     module: Any  # holds its variables
     metadata: Metadata
 
@@ -97,15 +99,15 @@ def image_by_image(make: Callable[[], Sequence[RunNetwork]]) -> RunNetwork:
             idle.put(network)
         return idle
 
-    def run(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def run(images: np.ndarray) -> Sequence[np.ndarray]:
         with making:
             idle = networks()
         network = idle.get()
         try:
-            boxes, scores = zip(*(network(image[None]) for image in images), strict=True)
+            outputs = zip(*(network(image[None]) for image in images), strict=True)
         finally:
             idle.put(network)
-        return np.concatenate(boxes), np.concatenate(scores)
+        return [np.concatenate(values) for values in outputs]
 
     return run
 

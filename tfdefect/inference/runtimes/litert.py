@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from tfdefect.cpu import CORES
-from tfdefect.inference.runtimes.base import METADATA_KEY, Format, Graph, Precision, Runtime, image_by_image
+from tfdefect.inference.runtimes.base import (
+    METADATA_KEY,
+    OUTPUT_NAMES,
+    Format,
+    Graph,
+    Precision,
+    Runtime,
+    image_by_image,
+)
 from tfdefect.inference.runtimes.quantisation import Node, unquantised_nodes
 from tfdefect.startup import muted
 
@@ -21,9 +29,9 @@ def read_litert(file: Path) -> tuple[Runtime, str | None]:
         interpreter.allocate_tensors()
     runner = interpreter.get_signature_runner()
 
-    def run(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def run(image: np.ndarray) -> list[np.ndarray]:
         outputs = runner(images=image)
-        return outputs["boxes"], outputs["scores"]
+        return [outputs[name] for name in OUTPUT_NAMES if name in outputs]
 
     runtime = Runtime(LITERT.title, image_by_image(lambda: [run]))
     if not zipfile.is_zipfile(file):

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from tfdefect.cpu import CORES
-from tfdefect.inference.runtimes.base import METADATA_KEY, Format, Graph, Precision, Runtime, image_by_image
+from tfdefect.inference.runtimes.base import (
+    METADATA_KEY,
+    OUTPUT_NAMES,
+    Format,
+    Graph,
+    Precision,
+    Runtime,
+    image_by_image,
+)
 from tfdefect.inference.runtimes.quantisation import Node, unquantised_nodes
 
 OPSET = 17
@@ -24,7 +32,8 @@ def read_onnx(file: Path) -> tuple[Runtime, str | None]:
     options.add_session_config_entry("session.x64quantprecision", "1")  # 0.2.0's INT8 would overflow without VNNI
     session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
     text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
-    run = image_by_image(lambda: [lambda image: session.run(["boxes", "scores"], {"images": image})])
+    names = [name for name in OUTPUT_NAMES if any(output.name == name for output in session.get_outputs())]
+    run = image_by_image(lambda: [lambda image: session.run(names, {"images": image})])
     return Runtime(ONNX.title, run), text
 
 
@@ -32,6 +41,7 @@ def write_onnx(source: Graph, precision: Precision, calibration: list[np.ndarray
     onnx, tf2onnx = ONNX.require("onnx"), ONNX.require("tf2onnx")
     os.environ["TF2ONNX_CATCH_ERRORS"] = "false"  # or it copies all the weights before each of its many passes
     model, _ = tf2onnx.convert.from_function(source.function, source.function.input_signature, opset=OPSET)
+    model.graph.output.sort(key=lambda output: OUTPUT_NAMES.index(output.name))
     onnx.helper.set_model_props(model, {METADATA_KEY: source.metadata.model_dump_json()})
     if precision == "float16":
         _halve_weights(model.graph)

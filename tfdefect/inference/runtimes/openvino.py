@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from tfdefect.inference.runtimes.base import METADATA_KEY, Format, Graph, Precision, RunNetwork, Runtime, image_by_image
+from tfdefect.inference.runtimes.base import (
+    METADATA_KEY,
+    OUTPUT_NAMES,
+    Format,
+    Graph,
+    Precision,
+    RunNetwork,
+    Runtime,
+    image_by_image,
+)
 from tfdefect.inference.runtimes.quantisation import Node, unquantised_nodes
 from tfdefect.threads import WORKERS
 
@@ -35,15 +44,18 @@ def read_openvino(file: Path) -> tuple[Runtime, str | None]:
     return Runtime(OPENVINO.title, image_by_image(lambda: alone), run_in_stream=in_stream), text
 
 
-def _infer(request: Any, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _infer(request: Any, image: np.ndarray) -> tuple[np.ndarray, ...]:
     return request.infer(image).to_tuple()
 
 
 def write_openvino(source: Graph, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
     openvino = OPENVINO.require("openvino")
-    model = openvino.convert_model(source.function.get_concrete_function())
-    for port, name in zip([*model.inputs, *model.outputs], ("images", "boxes", "scores"), strict=True):
+    function = source.function.get_concrete_function()
+    model, names = openvino.convert_model(function), sorted(function.structured_outputs)
+    for port, name in zip([*model.inputs, *model.outputs], ("images", *names), strict=True):
         port.get_tensor().set_names({name})
+    results = dict(zip(names, model.get_results(), strict=True))
+    model = openvino.Model([results[name] for name in OUTPUT_NAMES if name in results], model.get_parameters())
     if precision == "int8":
         model = _quantise(model, calibration)
     model.set_rt_info(source.metadata.model_dump_json(), METADATA_KEY)

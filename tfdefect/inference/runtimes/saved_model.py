@@ -1,6 +1,6 @@
 """Running in TensorFlow itself, on the CPU or a GPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from tfdefect.inference.runtimes.base import Runtime
 
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 4, 16
 
-TensorFunction = Callable[[np.ndarray], tuple[object, object]]
+TensorFunction = Callable[[np.ndarray], Sequence[object]]
 
 
 def saved_model_runtime(model: Any) -> Runtime:
@@ -25,11 +25,11 @@ def tensorflow_runtime(dense: TensorFunction, dense_one: TensorFunction | None =
     on_gpu = bool(tf.config.list_logical_devices("GPU"))
     avoids_one = not on_gpu and batch_of_one_is_slow()
 
-    def run(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def run(images: np.ndarray) -> list[np.ndarray]:
         if len(images) > 1 or not avoids_one:
-            boxes, scores = dense(images)
+            outputs = dense(images)
         else:
-            boxes, scores = dense_one(images) if dense_one else dense(np.concatenate([images, images]))
-        return np.asarray(boxes)[: len(images)], np.asarray(scores)[: len(images)]
+            outputs = dense_one(images) if dense_one else dense(np.concatenate([images, images]))
+        return [np.asarray(values)[: len(images)] for values in outputs]
 
     return Runtime("TensorFlow", run, batch_size=GPU_BATCH_SIZE if on_gpu else CPU_BATCH_SIZE)

@@ -1,18 +1,15 @@
-"""Where tiles lie, and how boxes that a seam cuts are made whole.
-
-`xp` is `numpy` on the host and `tf.experimental.numpy` in the SavedModel, so that both run this very code.
-A window is the xyxy part of the photo that one view shows.
-"""
+"""Where tiles lie, and how boxes that a seam cuts are made whole."""
 
 from types import ModuleType
 
-from tfdefect.ops.arrays import Array, box_area, pairwise_intersection
+from tfdefect.inference.views.backend import Found
+from tfdefect.ops.arrays import Array, box_area, pairwise_intersection, pairwise_iou, ranks
 
-OVERLAP = 0.2  # of a tile's side
-MAX_DOWNSCALE = 1.5  # a photo is tiled when it would shrink more than this, relative to the training photos
-MERGE_TOP_K = 1000  # best detections over all views that are merged; the work grows with its square
+OVERLAP_PARTS = 5  # tiles overlap by one part in this many
 MERGE_IOU = 0.5  # two views box one object less alike than two anchors do, so NMS across views is stricter
 
+_PLAIN_SHARE = 0.1  # of the photo's longer side: the whole view cannot miss an object this long
+_AGREEMENT_IOU = 0.3
 _WINDOW_MARGIN, _BOX_MARGIN = 0.01, 0.05  # a side this near the window's edge counts as cut
 _MIN_INTERSECTION = 0.25  # of the smaller of two pieces, where both views see
 _MIN_SCORE_RATIO = 0.1  # a match's score, as a share of the cut box's
@@ -21,28 +18,38 @@ _COMPARABLE_RATIO = 0.4  # a score or match quality of this share of another is 
 _MAX_SEAMS = 12  # seams that one object may cross
 
 
-def tile_size(input_size: tuple[int, int], scale: float) -> tuple[int, int]:
-    """The (height, width) in photo pixels that fills the input at `scale`. Tiles are never enlarged."""
-    return round(input_size[0] / min(scale, 1)), round(input_size[1] / min(scale, 1))
+def tile_windows(xp: ModuleType, size: Array, tile: Array) -> Array:
+    """int32 windows [T,4] of `tile` that cover a photo of `size`, both as width and height.
 
+    The last of each row and column shifts inward.
+    """
 
-def exceeds_tile(height: Array, width: Array, tile: tuple[int, int], factor: float) -> Array:
-    """Whether a photo is more than `factor` times a tile, in height or width."""
-    return (height > int(tile[0] * factor)) | (width > int(tile[1] * factor))
-
-
-def tile_windows(xp: ModuleType, height: Array, width: Array, tile: tuple[int, int]) -> Array:
-    """Integer windows [T,4] of one size that cover the photo. The last of each row and column shifts inward."""
-
-    def spans(length: Array, side: int) -> tuple[Array, Array]:
-        step, last_start = side - int(side * OVERLAP), xp.maximum(length - side, 0)
+    def spans(length: Array, side: Array) -> tuple[Array, Array]:
+        step, last_start = side - side // OVERLAP_PARTS, xp.maximum(length - side, 0)
         num_tiles = (last_start + step - 1) // step + 1
-        starts = xp.minimum(_ranks(xp, xp.ones(xp.reshape(num_tiles, (1,)), xp.int32)) * step, last_start)
+        starts = xp.minimum(ranks(xp, xp.ones(xp.reshape(num_tiles, (1,)), xp.int32)) * step, last_start)
         return starts, starts + (length - last_start)
 
-    (tops, bottoms), (lefts, rights) = spans(height, tile[0]), spans(width, tile[1])
+    (lefts, rights), (tops, bottoms) = spans(size[0], tile[0]), spans(size[1], tile[1])
     corners = [*xp.meshgrid(lefts, tops), *xp.meshgrid(rights, bottoms)]
-    return xp.reshape(xp.stack(corners, axis=-1), (-1, 4))
+    return xp.asarray(xp.reshape(xp.stack(corners, axis=-1), (-1, 4)), dtype=xp.int32)
+
+
+def merge_tiles(xp: ModuleType, found: Found, windows: Array, views: Array, tile: Array) -> Found:
+    """The detections of the [N] `views` of [V,4] `windows`, whole across the seams and ready for NMS.
+
+    The first window is the whole photo. A box that outgrows a tile was seen entire by no tile, so the whole view votes
+    on it: otherwise a row of false pieces, such as along a wire, would become one confident object.
+    """
+    boxes = extend_cut_boxes(xp, *found, xp.take(windows, views, axis=0))
+    sides = boxes[:, 2:] - boxes[:, :2]
+    is_large = xp.any((sides > xp.asarray(tile, dtype=xp.float32)) & (sides > _PLAIN_SHARE * xp.max(windows)), axis=1)
+    in_whole = xp.equal(views, 0) | xp.equal(ranks(xp, xp.ones_like(views)), 0)  # with the first, so never none
+    agrees = (pairwise_iou(xp, boxes, boxes[in_whole]) >= _AGREEMENT_IOU) & xp.equal(views[in_whole], 0)
+    agrees = agrees & xp.equal(found.labels[:, None], found.labels[in_whole])
+    whole_scores = xp.max(xp.asarray(agrees, dtype=xp.float32) * found.scores[in_whole], axis=1)
+    is_doubtful = is_large & (whole_scores < _COMPARABLE_RATIO * found.scores)
+    return Found(boxes, xp.where(is_doubtful, (found.scores + whole_scores) / 2, found.scores), found.labels)
 
 
 def extend_cut_boxes(xp: ModuleType, boxes: Array, scores: Array, labels: Array, windows: Array) -> Array:
@@ -58,7 +65,7 @@ def extend_cut_boxes(xp: ModuleType, boxes: Array, scores: Array, labels: Array,
     sides, window_sides = boxes * signs, windows * signs
 
     margins = _WINDOW_MARGIN * _side_lengths(xp, window_sides) + _BOX_MARGIN * _side_lengths(xp, sides)
-    is_cut, indices = sides >= window_sides - margins, _ranks(xp, xp.ones_like(labels))
+    is_cut, indices = sides >= window_sides - margins, ranks(xp, xp.ones_like(labels))
     # Only the C cut boxes are matched against all N. The first box is counted in, so that C is never 0.
     is_query = xp.any(is_cut, axis=1) | xp.equal(indices, 0)
     query_boxes, query_scores, query_cut = boxes[is_query], scores[is_query][:, None], is_cut[is_query]
@@ -89,7 +96,7 @@ def extend_cut_boxes(xp: ModuleType, boxes: Array, scores: Array, labels: Array,
         is_near_best = is_high_iou & (quality > _COMPARABLE_RATIO * xp.max(quality, axis=1)[:, None])
         for key in (quality, xp.where(is_near_best | (covers_sliver & (quality > 0)), areas[None, :], 0)):
             query_matches.append(xp.where(xp.max(key, axis=1) > 0, xp.argmax(key, axis=1), indices[is_query]))
-    matches = xp.where(is_query, xp.take(xp.stack(query_matches), _ranks(xp, is_query), axis=1), indices)
+    matches = xp.where(is_query, xp.take(xp.stack(query_matches), ranks(xp, is_query), axis=1), indices)
     for _ in range(_MAX_SEAMS):
         sides = xp.maximum(sides, xp.max(xp.take(sides, matches, axis=0), axis=0))
     return sides * signs + 0.0  # the sum turns -0 into 0
@@ -98,8 +105,3 @@ def extend_cut_boxes(xp: ModuleType, boxes: Array, scores: Array, labels: Array,
 def _side_lengths(xp: ModuleType, sides: Array) -> Array:
     """Width, height, width, height [N,4] of boxes whose left and top are negated."""
     return sides + xp.concatenate([sides[:, 2:], sides[:, :2]], axis=1)
-
-
-def _ranks(xp: ModuleType, flags: Array) -> Array:
-    """How many flags are set before each set one. Unlike TensorFlow's `arange`, it takes a length known only later."""
-    return xp.cumsum(xp.asarray(flags, dtype=xp.int32), dtype=xp.int32) - 1

@@ -1,0 +1,95 @@
+"""What a photo's detections say about it. Prediction and evaluation both decide here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from tfdefect.metadata import Metadata
+from tfdefect.records import Detections, Examined
+
+CAUTIOUS_REVIEW_THRESHOLD = 0.05  # where none was calibrated, or on too few photos
+
+
+class Status(StrEnum):
+    FINDINGS = "findings"
+    REVIEW = "review"
+    NOT_RECOGNISED = "not recognised"
+    NO_FINDINGS = "no findings"
+    UNREADABLE = "unreadable"
+    NOT_EXAMINED = "not examined"
+
+
+@dataclass(frozen=True, eq=False)
+class Criteria:
+    """Arrays are [K], by class."""
+
+    thresholds: np.ndarray
+    review_thresholds: np.ndarray  # no higher than `thresholds`, and lower only for defects
+    is_defect: np.ndarray
+    # The model's own, whatever the user's; infinite for the other classes. A photo needs one piece, if any is finite.
+    equipment_thresholds: np.ndarray
+    max_distance: float
+
+    @classmethod
+    def of(
+        cls,
+        class_names: Sequence[str],
+        thresholds: Sequence[float],
+        defect_classes: Collection[str],
+        model: Metadata | None,
+    ) -> Criteria:
+        """Without a `model`, a photo either has findings or has none."""
+        is_defect, scores = np.array([name in defect_classes for name in class_names], bool), np.array(thresholds)
+        if model is None:
+            return cls(scores, scores, is_defect, np.full(len(scores), math.inf), math.inf)
+        review = model.review.threshold if model.review else CAUTIOUS_REVIEW_THRESHOLD
+        own = dict(zip(model.classes, model.thresholds, strict=True)) | dict.fromkeys(model.untrained_classes, math.inf)
+        return cls(
+            scores,
+            np.where(is_defect, np.minimum(scores, review), scores),
+            is_defect,
+            np.where(is_defect, math.inf, [own.get(name, math.inf) for name in class_names]),
+            model.familiarity.max_distance if model.familiarity else math.inf,
+        )
+
+    def verdict(self, found: Detections) -> tuple[Status, str]:
+        """A photo's status, and any reason to distrust what was not found in it."""
+        cutoff, distance = (found.cutoff, found.distance or 0) if isinstance(found, Examined) else (-math.inf, 0)
+        is_defect, is_kept = self.is_defect[found.labels], found.scores >= self.thresholds[found.labels]
+        doubt, equipment = "", self.equipment_thresholds
+        if np.isfinite(equipment).any() and not (found.scores >= equipment[found.labels]).any():
+            doubt = "the model saw none of the equipment that it knows"
+        elif distance > self.max_distance:
+            doubt = "unlike the model's training photos"
+        crowded = "a limit on the number of detections, or of pieces of equipment, may have crowded out defects"
+        if (is_defect & (found.scores >= self.review_thresholds[found.labels])).any():
+            notes = doubt, crowded * bool(cutoff >= self.thresholds[self.is_defect].min())
+            return Status.FINDINGS if (is_defect & is_kept).any() else Status.REVIEW, "; ".join(filter(None, notes))
+        if cutoff >= self.review_thresholds[self.is_defect].min(initial=math.inf):
+            return Status.NOT_EXAMINED, crowded
+        return Status.NOT_RECOGNISED if doubt else Status.NO_FINDINGS, doubt
+
+
+def describe_classes(class_names: Sequence[str], defect_classes: Collection[str]) -> str:
+    defects = ", ".join(name for name in class_names if name in defect_classes)
+    others = ", ".join(name for name in class_names if name not in defect_classes)
+    return f"Defects: {defects or 'none'}." + (f" Equipment, not defects: {others}." if others else "")
+
+
+def describe_limits(model: Metadata) -> list[str]:
+    """Sentences on what the review threshold promises, and on classes that the model cannot find."""
+    review, untrained = model.review, ", ".join(model.untrained_classes)
+    if review is None or not review.photos:
+        lines = ["The review threshold is a cautious guess: it was calibrated on no defective photo."]
+    else:
+        percent = math.ceil(review.max_passed * 100 - 1e-9)
+        lines = [
+            f"The review threshold, {review.threshold:.3f}, was calibrated on {review.photos} defective photo(s). "
+            f"Of new ones like those, at most {percent}% are expected to pass as clean."
+        ]
+    return lines + ([f"Never detected, as no training photo had one: {untrained}."] if untrained else [])
