@@ -6,13 +6,12 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tfdefect.api.predict import load
+from tfdefect.api.predict import TrainedModel, load
 from tfdefect.inference.loading import is_saved_model
-from tfdefect.inference.predictor import Predictor
 from tfdefect.startup import claim_process
 
 
-def open_on_cpu(paths: Sequence[Path]) -> Iterator[tuple[str, Predictor]]:
+def open_on_cpu(paths: Sequence[Path]) -> Iterator[tuple[str, TrainedModel]]:
     """Each model under a name. A run comes twice: in TensorFlow, and in the runtime that `predict` finds fastest."""
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     claim_process()  # as the commands do

@@ -14,6 +14,7 @@ from tfdefect.errors import UserError
 SAVED_MODEL_METADATA = "assets.extra/tfdefect.json"
 # Where validation says nothing about a class, err towards a second look rather than a missed defect.
 UNTUNED_THRESHOLD = 0.1
+MIN_EQUIPMENT_SCORE = 0.25  # below this, equipment gets no closer look, and so does not count as recognised
 MAX_ENLARGEMENT = 4.0  # input pixels per photo pixel, beyond which a closer view shows only blur
 
 

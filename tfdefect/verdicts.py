@@ -9,7 +9,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from tfdefect.metadata import Metadata
+from tfdefect.metadata import MIN_EQUIPMENT_SCORE, Metadata
 from tfdefect.records import Detections, Examined
 
 CAUTIOUS_REVIEW_THRESHOLD = 0.05  # where none was calibrated, or on too few photos
@@ -34,6 +34,7 @@ class Criteria:
     # The model's own, whatever the user's; infinite for the other classes. A photo needs one piece, if any is finite.
     equipment_thresholds: np.ndarray
     max_distance: float
+    knows_a_defect: bool = True
 
     @classmethod
     def of(
@@ -48,13 +49,15 @@ class Criteria:
         if model is None:
             return cls(scores, scores, is_defect, np.full(len(scores), math.inf), math.inf)
         review = model.review.threshold if model.review else CAUTIOUS_REVIEW_THRESHOLD
-        own = dict(zip(model.classes, model.thresholds, strict=True)) | dict.fromkeys(model.untrained_classes, math.inf)
+        own = dict(zip(model.classes, np.maximum(model.thresholds, MIN_EQUIPMENT_SCORE), strict=True))
+        own |= dict.fromkeys(model.untrained_classes, math.inf)
         return cls(
             scores,
             np.where(is_defect, np.minimum(scores, review), scores),
             is_defect,
             np.where(is_defect, math.inf, [own.get(name, math.inf) for name in class_names]),
             model.familiarity.max_distance if model.familiarity else math.inf,
+            not set(model.defect_classes or model.classes) <= set(model.untrained_classes),
         )
 
     def verdict(self, found: Detections) -> tuple[Status, str]:
@@ -62,7 +65,9 @@ class Criteria:
         cutoff, distance = (found.cutoff, found.distance or 0) if isinstance(found, Examined) else (-math.inf, 0)
         is_defect, is_kept = self.is_defect[found.labels], found.scores >= self.thresholds[found.labels]
         doubt, equipment = "", self.equipment_thresholds
-        if np.isfinite(equipment).any() and not (found.scores >= equipment[found.labels]).any():
+        if not self.knows_a_defect:
+            doubt = "the model was trained on no defect"
+        elif np.isfinite(equipment).any() and not (found.scores >= equipment[found.labels]).any():
             doubt = "the model saw none of the equipment that it knows"
         elif distance > self.max_distance:
             doubt = "unlike the model's training photos"

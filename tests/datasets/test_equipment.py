@@ -26,14 +26,26 @@ def test_equipment_holds_other_boxes_or_is_named_as_sound(names, second_box, def
 
 
 @pytest.mark.parametrize(
-    "name", ["Normal", "good_insulator", "No Defect", "non-defective", "defect-free", "InsulatorOK"]
+    "name", ["Normal", "good breaker", "good_insulator", "No Defect", "non-defective", "defect-free", "InsulatorOK"]
 )
 def test_words_for_a_sound_part(name):
     assert infer_defect_classes((name, "crack")) == ("crack",)
 
 
 @pytest.mark.parametrize(
-    "name", ["abnormal", "not ok", "no good", "good and broken", "smoke", "no cap", "insulator", "1"]
+    "name",
+    [
+        "abnormal",
+        "not ok",
+        "no good",
+        "good and broken",
+        "smoke",
+        "no cap",
+        "good, no pin",
+        "no dropper",
+        "insulator",
+        "1",
+    ],
 )
 def test_in_doubt_a_class_is_a_defect(name):
     assert infer_defect_classes((name, "crack")) == (name, "crack")
@@ -42,6 +54,16 @@ def test_in_doubt_a_class_is_a_defect(name):
 def test_a_chance_overlap_makes_no_equipment():
     photos = [photo((0, *LARGE), (1, *box)) for box in (INSIDE, APART, APART)]
     assert infer_defect_classes(("insulator", "nest"), photos) == ("insulator", "nest")
+
+
+def test_one_nest_on_one_of_many_insulators_makes_no_equipment():
+    photos = [photo((0, *LARGE), (1, *INSIDE))] + [photo((0, *LARGE))] * 50
+    assert infer_defect_classes(("insulator", "nest"), photos) == ("insulator", "nest")
+
+
+def test_several_kinds_of_equipment_may_share_a_defect():
+    photos = [photo((label, *LARGE), (3, *INSIDE)) for label in (0, 1, 2)] * 6
+    assert infer_defect_classes(("glass", "porcelain", "polymer", "crack"), photos) == ("crack",)
 
 
 def test_equipment_is_enlarged_until_its_median_defect_is_64_pixels():

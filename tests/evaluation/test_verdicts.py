@@ -38,7 +38,7 @@ def test_too_few_photos_get_a_cautious_threshold_and_the_promise_that_they_allow
 
 
 def test_photos_without_any_detection_count_against_the_promise():
-    assert calibrated([0, 0, 0] + [0.9] * 36).max_passed == 4 / 40
+    assert calibrated([0, 0, 0] + [0.9] * 36) == Review(threshold=0.5, max_passed=4 / 40, photos=39)
 
 
 def test_the_review_threshold_is_always_lower_than_that_of_a_finding():

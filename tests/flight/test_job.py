@@ -298,6 +298,8 @@ def test_doubtful_and_unrecognised_photos_do_not_pass_and_their_candidates_reach
     assert [rows(out / "photos.csv")[1][key] for key in ("findings", "candidates", "best_score")] == ["0", "1", "0.2"]
     (candidate,) = (row for row in rows(out / "detections.csv") if row["review"] == "True")
     assert candidate["photo"] == "doubtful.png" and (out / candidate["crop"]).is_file()
+    assert 'label="broken"' in (out / "cvat.xml").read_text().partition("doubtful.png")[2]
+    assert predictor(untrained_classes=("broken",)).predict(paint((96, 64), INSULATOR))[0].status == "not recognised"
     assert model.predict(flight / "broken.png", threshold=0.85)[0].status == "review"
     assert predictor().predict(flight / "sound.png")[0].status == "review"  # stored without a review threshold
     assert predictor(defect_classes=("insulator", "broken")).predict(flight / "sky.png")[0].status == "no findings"

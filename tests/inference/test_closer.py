@@ -56,7 +56,7 @@ def test_a_defect_anywhere_on_any_piece_is_seen_whole_at_the_scale_of_its_equipm
     assert all((window >= 0).all() and (window[2:] <= size).all() for window, _ in views)
 
 
-@pytest.mark.parametrize("factor", [1, 4, 8])
+@pytest.mark.parametrize("factor", [1, 2, 5])
 def test_the_number_of_views_follows_the_equipment_and_not_the_camera(factor):
     result, _ = examine((640 * factor, 384 * factor), [(0, *np.multiply([140, 160, 500, 220], factor), 0.9)])
     assert (result.mode, result.views) == ("closer", 4)  # whole, one at 0.65 and two at the closest scale
@@ -76,11 +76,17 @@ def test_views_vote_by_how_large_they_show_a_box():
     assert only_if(lambda scale: scale > 1) == pytest.approx([0.8 * 79.7 / 104.7], abs=1e-3)
 
 
-def test_far_equipment_is_searched_for_in_coarse_tiles():
-    objects = [(0, 4000, 3000, 4260, 3060, 0.9), (1, 4100, 3020, 4116, 3036, 0.8)]
+@pytest.mark.parametrize("near", [[], [(0, 200, 200, 2400, 600, 0.95)]])
+def test_far_equipment_is_searched_for_in_coarse_tiles(near):
+    objects = [*near, (0, 4000, 3000, 4400, 3090, 0.9), (1, 4100, 3020, 4124, 3044, 0.8)]
     result, _ = examine((5472, 3648), objects, least=16)
     assert result.boxes == pytest.approx(np.array([row[1:5] for row in objects]))
-    assert result.scores[1] > 0.5 and result.views < 30
+    assert result.scores[-1] > 0.5 and result.views < 30
+
+
+def test_a_defect_that_every_closer_view_cuts_is_not_lost():
+    result, _ = examine((2000, 1400), [(0, 1724, 214, 1906, 1307, 0.9), (1, 1797, 800, 1824, 1041, 0.9)], least=16)
+    assert result.scores[result.labels == 1].max() > 0.3
 
 
 def test_a_weak_defect_on_no_equipment_gets_a_closer_look():

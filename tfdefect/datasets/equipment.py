@@ -13,12 +13,15 @@ from tfdefect.records import Annotations, Photo
 
 MIN_INSIDE = 0.7  # of a box's area, for another to hold it
 MIN_AREA_RATIO = 2  # of the holder's area to the box's
-MIN_HELD_SHARE = 0.5  # of a class's boxes, so that a chance overlap makes no equipment
+# So that chance overlaps make no equipment: most boxes of some class lie in others, and the holder has its share of
+# them, which is more than a few unless it has few boxes itself.
+MIN_HELD_SHARE, MIN_HOLDER_SHARE, FEW_BOXES = 0.5, 0.1, 4
 
 _SOUND_WORD = re.compile(r"normal|good|intact|healthy|ok|okay|sound|undamaged|unbroken|nondefective|flawless")
 _DEFECT_WORD = re.compile(
-    r"(abnormal|anomal|bad|bent|break|brok|burn|chip|contamin|corro|crack|damag|defect|dirt|drop|explo|fail|fault|flash"
-    r"|foreign|issue|loos|loss|miss|nest|pollut|rust|shatter).*"
+    r"(abnormal|anomal|bad|bent|blast|break(?!er)|brok|burn|chip|contamin|corro|crack|damag|defect|dirt|drop(?!per)"
+    r"|erosion|explo|fail|fault|flash|foreign|ice|icing|issue|leak|loos|loss|miss|nest|pollut|punctur|rust|shatter"
+    r"|spall|wear|worn).*"
 )
 _NEGATIONS = frozenset({"no", "non", "not", "without"})
 
@@ -39,13 +42,18 @@ def infer_defect_classes(class_names: Sequence[str], photos: Sequence[Photo] = (
     """
     count = len(class_names)
     held = np.zeros((count, count))  # [i,j]: boxes of class j that lie in one of class i
-    totals = np.zeros(count)
+    held_by_any, totals = np.zeros((2, count))
     for photo in photos:
-        one_hot = np.eye(count)[photo.annotations.labels] * ~photo.annotations.ignore[:, None]
-        held += (one_hot.T @ holds(photo.annotations) > 0) @ one_hot
+        labels = photo.annotations.labels
+        one_hot = np.equal.outer(labels, np.arange(count)) * ~photo.annotations.ignore[:, None] * 1.0
+        in_class = one_hot.T @ (holds(photo.annotations) & (labels[:, None] != labels)) > 0  # [K,N]
+        held += in_class @ one_hot
+        held_by_any += in_class.any(axis=0) @ one_hot
         totals += one_hot.sum(axis=0)
     is_sound = np.array([_names_a_sound_part(name) for name in class_names], bool)
-    is_holder = ((held > MIN_HELD_SHARE * totals) & ~np.eye(count, dtype=bool) & ~is_sound).any(axis=1)
+    is_part = (held_by_any > MIN_HELD_SHARE * totals) & ~is_sound
+    is_regular = held > np.maximum(MIN_HOLDER_SHARE * totals, np.minimum(MIN_HOLDER_SHARE * totals[:, None], FEW_BOXES))
+    is_holder = (is_regular & is_part).any(axis=1)
     defects = tuple(
         name
         for name, sound, holder in zip(class_names, is_sound, is_holder, strict=True)
@@ -71,11 +79,13 @@ def holders(annotations: Annotations, is_equipment: np.ndarray) -> np.ndarray:
 def _names_a_sound_part(name: str) -> bool:
     """True for `normal`, `good_insulator`, `No Defect` and `defect-free`; false for `not ok` and `good and broken`."""
     words = _words(name)
-    verdicts = [
-        bool(_SOUND_WORD.fullmatch(word)) != (before in _NEGATIONS or after == "free")
-        for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False)
-        if _SOUND_WORD.fullmatch(word) or _DEFECT_WORD.fullmatch(word)
-    ]
+    verdicts = []
+    for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
+        is_negated = before in _NEGATIONS or after == "free"
+        if _DEFECT_WORD.fullmatch(word):
+            verdicts.append(is_negated)
+        elif is_negated or _SOUND_WORD.fullmatch(word):  # `no pin` is a missing one
+            verdicts.append(not is_negated)
     return bool(verdicts) and all(verdicts)
 
 

@@ -12,7 +12,7 @@ from tfdefect.records import Photo
 DEFECT_SIZE = 64  # the diagonal that a median defect should have, in input pixels
 MAX_EQUIPMENT_SIZE = 1.5  # as a multiple of the input's diagonal, which bounds the windows that one piece takes
 MAX_DEFECT_ZOOM = 2.5
-MIN_HELD_DEFECTS = 3  # that a class must hold, to be worth a closer look
+MIN_DEFECTS = 3  # on one class of equipment, or on none, for the model to have learned them there
 MAX_LOOSE_SHARE = 0.25  # of a class of defects on no equipment, up to which the equipment is a guide to it
 
 
@@ -35,10 +35,12 @@ def measure_zoom(
                 loose[labels[index]] += 1
     largest = MAX_EQUIPMENT_SIZE * np.hypot(*input_size)
     equipment_sizes = tuple(
-        round(min(DEFECT_SIZE * np.median(each), largest)) if len(each) >= MIN_HELD_DEFECTS else 0 for each in ratios
+        round(min(DEFECT_SIZE * np.median(each), largest)) if len(each) >= MIN_DEFECTS else 0 for each in ratios
     )
     return Zoom(
         equipment_sizes=equipment_sizes,
-        loose_defects=bool(not any(equipment_sizes) or (loose > MAX_LOOSE_SHARE * totals).any()),
+        loose_defects=bool(
+            not any(equipment_sizes) or ((loose > MAX_LOOSE_SHARE * totals) & (loose >= MIN_DEFECTS)).any()
+        ),
         defect_zoom=round(float(np.clip(DEFECT_SIZE / np.median(sizes or [DEFECT_SIZE]), 1, MAX_DEFECT_ZOOM)), 2),
     )

@@ -72,10 +72,10 @@ def calibrate_review(
     count = len(best_scores)
     allowed = math.floor(max_passed * (count + 1) + 1e-9) - 1
     limits = [MAX_REVIEW_RATIO * float(np.array(thresholds)[defects].min())]
-    limits += [ROUNDING_MARGIN * score for score in best_scores[max(allowed, 0) :][:1]]
+    passing = max(allowed, best_scores.count(0))  # a photo in which nothing reaches the score floor always passes
+    limits += [ROUNDING_MARGIN * score for score in best_scores[passing : passing + 1]]
     limits += [CAUTIOUS_REVIEW_THRESHOLD] if allowed < 0 else []
-    # A photo in which nothing reaches the score floor passes at any threshold.
-    promise = (max(allowed, best_scores.count(0)) + 1) / (count + 1)
+    promise = (passing + 1) / (count + 1)
     if promise > max_passed + 1e-9:
         log.warning(
             "detect.max_passed=%g cannot be promised, only %.2f: %s.",

@@ -43,6 +43,10 @@ class Journal:
         """Start a job, or check that it is the one in the journal."""
         self._connection.executescript(_SCHEMA)
         self._execute("INSERT INTO job SELECT ? WHERE NOT EXISTS (SELECT * FROM job)", [job.model_dump_json()])
+        if self.job.format_version < job.format_version:
+            raise UserError(
+                f"{self.folder} holds a job of an earlier version, with other statuses. Choose another --out."
+            )
         if differences := job.differences(self.job):
             raise UserError(
                 f"{self.folder} holds another job (these differ: {', '.join(differences)}). Choose another --out."

@@ -27,7 +27,7 @@ def write_cvat(path: Path, results: Iterable[PhotoResult], class_names: Sequence
             for index, result in enumerate(_examined_photos(results)):
                 size = {"width": str(result.width), "height": str(result.height)}
                 image = E.image(id=str(index), name=_xml_text(result.photo), **size)
-                for detection in result.detections:
+                for detection in result.boxes_to_show:
                     box = dict(zip(("xtl", "ytl", "xbr", "ybr"), map(str, detection.box), strict=True))
                     image.append(E.box(label=names[detection.label], source="auto", occluded="0", z_order="0", **box))
                 xml.write(image, pretty_print=True)
@@ -41,7 +41,7 @@ def write_label_studio(path: Path, results: Iterable[PhotoResult], model_name: s
             "predictions": [
                 {
                     "model_version": model_name,
-                    "score": max((detection.score for detection in result.findings), default=0.0),
+                    "score": max((detection.score for detection in result.findings or result.candidates), default=0.0),
                     "result": list(_regions(result)),
                 }
             ],
@@ -73,7 +73,7 @@ def _regions(result: PhotoResult) -> Iterator[dict[str, Any]]:
     """Label Studio's rectangles, in percent of the photo's size."""
     assert result.width and result.height
     size = (result.width, result.height) * 2
-    for index, detection in enumerate(result.detections):
+    for index, detection in enumerate(result.boxes_to_show):
         left, top, right, bottom = (100 * value / side for value, side in zip(detection.box, size, strict=True))
         shape = {"x": left, "y": top, "width": right - left, "height": bottom - top, "rotation": 0}
         yield {

@@ -45,6 +45,11 @@ class PhotoResult(BaseModel, frozen=True):
         """The detections that are defects."""
         return [detection for detection in self.detections if detection.defect]
 
+    @property
+    def boxes_to_show(self) -> tuple[DetectedObject, ...]:
+        """The detections, and the candidates where they are the reason for the status."""
+        return self.detections + (() if self.findings else self.candidates)
+
 
 class Job(BaseModel, frozen=True):
     """Everything that determines the results. A job resumes, and shards merge, only if this is unchanged."""

@@ -36,8 +36,7 @@ def save_crops(result: PhotoResult, pixels: np.ndarray, folder: Path) -> PhotoRe
 
 
 def draw_result(result: PhotoResult, pixels: np.ndarray, class_names: Sequence[str]) -> np.ndarray:
-    """Candidates are drawn only where they are the reason for a photo's status."""
-    drawn = result.detections + (() if result.findings else result.candidates)
+    drawn = result.boxes_to_show
     boxes, labels, scores = (np.array([getattr(each, field) for each in drawn]) for field in ("box", "label", "score"))
     return draw_boxes(pixels, boxes, labels, class_names, scores)
 

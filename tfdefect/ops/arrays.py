@@ -32,3 +32,8 @@ def pairwise_iou(xp: ModuleType, first: Array, second: Array) -> Array:
 def ranks(xp: ModuleType, flags: Array) -> Array:
     """How many flags are set before each set one. Unlike TensorFlow's `arange`, it takes a length known only later."""
     return xp.cumsum(xp.asarray(flags, dtype=xp.int32), dtype=xp.int32) - 1
+
+
+def positions(xp: ModuleType, values: Array) -> Array:
+    """0, 1, ... for each of [N] values."""
+    return ranks(xp, xp.ones_like(values))

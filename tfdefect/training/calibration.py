@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from tfdefect.config import Config
-from tfdefect.datasets.statistics import resize_scales
+from tfdefect.datasets.statistics import resize_scales, target_labels
 from tfdefect.evaluation import calibrate_review, choose_thresholds, quick_score
 from tfdefect.inference.familiarity import Embedding, fit_familiarity, photo_distance
 from tfdefect.inference.predictor import Predictor
@@ -48,7 +48,9 @@ def calibrate(predictor: Predictor, config: Config, dataset: Dataset) -> Calibra
         detections = results[mode][0]
         views = float(np.mean([found.views for found in detections]))
         scores[str(mode)] = {**quick_score(photos, detections, model.classes), "views_per_photo": views}
-    model = model.model_copy(update={"views": (chosen := choose_views(scores))})
+    # Without a defect to find, the scores cannot say that the views of training are needless.
+    chosen = choose_views(scores) if np.array(model.is_defect)[target_labels(photos)].any() else model.views
+    model = model.model_copy(update={"views": chosen})
     detections, embeddings = results[chosen]
 
     log.info("Choosing thresholds on the validation photos.")

@@ -4,11 +4,11 @@ import math
 from types import ModuleType
 
 from tfdefect.inference.views.backend import Backend, Found, take
-from tfdefect.metadata import MAX_ENLARGEMENT, Metadata
-from tfdefect.ops.arrays import Array, box_area, box_diagonal, pairwise_intersection, ranks
+from tfdefect.metadata import MAX_ENLARGEMENT, MIN_EQUIPMENT_SCORE, Metadata
+from tfdefect.ops.arrays import Array, box_area, box_diagonal, pairwise_intersection, positions, ranks
 
 LEVELS = 1.0, 0.65  # the scales at which a piece is seen, as multiples of the closest
-MIN_EQUIPMENT_SCORE, MIN_DEFECT_SCORE = 0.25, 0.1  # for a look
+MIN_DEFECT_SCORE = 0.1  # for a look at a defect that lies on no equipment
 MAX_EQUIPMENT, MAX_DEFECTS = 48, 3  # pieces of each kind in a photo
 MIN_GAIN = 1.15  # a window must enlarge by this much, against the whole view
 OVERLAP = 0.25  # of a window's side, so that a defect lies whole in one of two neighbours
@@ -70,7 +70,7 @@ def _pieces(backend: Backend, model: Metadata, found: Found, scale: Array) -> tu
     is_loose = is_defect & (found.scores >= MIN_DEFECT_SCORE) & ~xp.any(inside & (sizes > 0), axis=1)
     # `found` comes best first. The others keep the score that they have, so none is lost by the limit.
     is_loose = is_loose & (ranks(xp, is_loose) < MAX_DEFECTS)
-    loose = take(xp, found, ranks(xp, xp.ones_like(found.labels))[is_loose])
+    loose = take(xp, found, positions(xp, found.labels)[is_loose])
     # A window is no use where it cannot hold the whole defect.
     fitting = 0.8 * min(model.size) / xp.maximum(xp.max(loose.boxes[:, 2:] - loose.boxes[:, :2], axis=1), 1.0)
     return (
@@ -87,7 +87,7 @@ def _pieces(backend: Backend, model: Metadata, found: Found, scale: Array) -> tu
 
 def _is_repeated(xp: ModuleType, windows: Array, parts: Array, steps: Array) -> Array:
     """[V] whether an earlier window that is kept shows the same part of a piece, at about the same scale."""
-    order = ranks(xp, xp.ones_like(steps))
+    order = positions(xp, steps)
     repeats = (
         (pairwise_intersection(xp, parts, windows) >= 0.999 * box_area(parts)[:, None])
         & (xp.abs(steps[:, None] - steps) <= 1)

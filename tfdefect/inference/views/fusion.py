@@ -3,49 +3,55 @@
 from types import ModuleType
 
 from tfdefect.inference.views.backend import Backend, Found
-from tfdefect.ops.arrays import Array, box_diagonal, pairwise_iou, ranks
+from tfdefect.ops.arrays import Array, box_area, box_diagonal, pairwise_intersection, pairwise_iou, positions
 
 FUSION_IOU = 0.55
 FULL_VOTE_SIZE = 64  # a view in which a box's diagonal is fewer input pixels has that much less say
 POWER = 1
 BOX_POWER = 2
+_COMPARABLE = 0.4  # of another score
 _CUT_MARGIN = 3  # input pixels; a box this near an edge of its view may go on beyond it
 
 
-def fuse_views(backend: Backend, found: Found, views: Array, windows: Array, scales: Array) -> Found:
-    """One answer from detections, best first, in the [N] `views` of [V,4] `windows` at [V] `scales`.
+def fuse_views(backend: Backend, found: Found, is_defect: Array, views: Array, windows: Array, scales: Array) -> Found:
+    """One answer from N detections, best first, in the [N] `views` of [V,4] `windows` at [V] `scales`.
 
     The first window is the whole photo.
     """
     xp = backend.xp
     shown = _shown(xp, windows, scales)
-    uncut = _contains(xp, xp.take(shown, views, axis=0), found.boxes)
-    found = found._replace(scores=xp.where(uncut, found.scores, xp.zeros_like(found.scores)))
-    heads = backend.nms(found, FUSION_IOU)
+    is_whole = _contains(xp, xp.take(shown, views, axis=0), found.boxes)
+    # A box that its view cuts gives way to a whole one. A defect stays if no view has it whole.
+    covers = pairwise_intersection(xp, found.boxes, found.boxes) > 0.5 * box_area(found.boxes)[:, None]
+    covers = (
+        covers & xp.equal(found.labels[:, None], found.labels) & (found.scores > _COMPARABLE * found.scores[:, None])
+    )
+    counts = is_whole | (is_defect & ~xp.any(covers & is_whole, axis=1))
+    heads = backend.nms(found._replace(scores=found.scores * _as_float(xp, counts)), FUSION_IOU)
 
     # [H,N]. A detection votes for the box that NMS dropped it for, unless its view has a better one that does.
     matches = (pairwise_iou(xp, heads.boxes, found.boxes) > FUSION_IOU) & xp.equal(heads.labels[:, None], found.labels)
-    matches = matches & uncut
-    head = xp.where(
-        xp.any(matches, axis=0),
-        xp.asarray(xp.argmax(xp.asarray(matches, dtype=xp.int32), axis=0), dtype=xp.int32),
-        -1 + 0 * views,
-    )
-    order = ranks(xp, xp.ones_like(views))
-    is_second = xp.any(
-        xp.equal(head[:, None], head) & xp.equal(views[:, None], views) & (order[:, None] > order), axis=1
-    )
-    is_vote = xp.equal(ranks(xp, xp.ones_like(heads.labels))[:, None], head) & ~is_second
+    matches = matches & counts
+    head, order = xp.asarray(xp.argmax(_as_float(xp, matches), axis=0), dtype=xp.int32), positions(xp, views)
+    rivals = xp.equal(head[:, None], head) & xp.equal(views[:, None], views) & xp.any(matches, axis=0)
+    is_first = ~xp.any(rivals & (order[:, None] > order), axis=1)
+    is_vote = _as_float(xp, matches & xp.equal(positions(xp, heads.labels)[:, None], head) & is_first)
 
-    say = xp.minimum(box_diagonal(xp, heads.boxes)[:, None] * scales / FULL_VOTE_SIZE, 1.0) ** POWER  # [H,V]
-    say = say * xp.asarray(_contains(xp, shown[None], heads.boxes[:, None]), dtype=xp.float32)
-    votes = xp.take(say, views, axis=1) * xp.asarray(is_vote, dtype=xp.float32) * found.scores
+    # [H,V]. Every view that shows the box has a say, whether it voted or not.
+    has_voted = xp.matmul(is_vote, _as_float(xp, xp.equal(views[:, None], positions(xp, scales)))) > 0
+    say = xp.minimum(box_diagonal(xp, heads.boxes)[:, None] * scales / FULL_VOTE_SIZE, 1.0) ** POWER
+    say = say * _as_float(xp, has_voted | _contains(xp, shown[None], heads.boxes[:, None]))
+    votes = xp.take(say, views, axis=1) * is_vote * found.scores
     scores = xp.sum(votes, axis=1) / xp.maximum(xp.sum(say, axis=1), 1e-6)
     weights = votes * found.scores ** (BOX_POWER - 1)
     # Not a matrix product, which a GPU would round to TF32.
     sums = xp.stack([xp.sum(weights * found.boxes[:, side], axis=1) for side in range(4)], axis=1)
     boxes = sums / xp.maximum(xp.sum(weights, axis=1), 1e-30)[:, None]
     return backend.nms(Found(boxes, scores, heads.labels), FUSION_IOU)
+
+
+def _as_float(xp: ModuleType, flags: Array) -> Array:
+    return xp.asarray(flags, dtype=xp.float32)
 
 
 def _shown(xp: ModuleType, windows: Array, scales: Array) -> Array:

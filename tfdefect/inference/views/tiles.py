@@ -3,7 +3,7 @@
 from types import ModuleType
 
 from tfdefect.inference.views.backend import Found
-from tfdefect.ops.arrays import Array, box_area, pairwise_intersection, pairwise_iou, ranks
+from tfdefect.ops.arrays import Array, box_area, pairwise_intersection, pairwise_iou, positions, ranks
 
 OVERLAP_PARTS = 5  # tiles overlap by one part in this many
 MERGE_IOU = 0.5  # two views box one object less alike than two anchors do, so NMS across views is stricter
@@ -44,7 +44,7 @@ def merge_tiles(xp: ModuleType, found: Found, windows: Array, views: Array, tile
     boxes = extend_cut_boxes(xp, *found, xp.take(windows, views, axis=0))
     sides = boxes[:, 2:] - boxes[:, :2]
     is_large = xp.any((sides > xp.asarray(tile, dtype=xp.float32)) & (sides > _PLAIN_SHARE * xp.max(windows)), axis=1)
-    in_whole = xp.equal(views, 0) | xp.equal(ranks(xp, xp.ones_like(views)), 0)  # with the first, so never none
+    in_whole = xp.equal(views, 0) | xp.equal(positions(xp, views), 0)  # with the first, so never none
     agrees = (pairwise_iou(xp, boxes, boxes[in_whole]) >= _AGREEMENT_IOU) & xp.equal(views[in_whole], 0)
     agrees = agrees & xp.equal(found.labels[:, None], found.labels[in_whole])
     whole_scores = xp.max(xp.asarray(agrees, dtype=xp.float32) * found.scores[in_whole], axis=1)
@@ -65,7 +65,7 @@ def extend_cut_boxes(xp: ModuleType, boxes: Array, scores: Array, labels: Array,
     sides, window_sides = boxes * signs, windows * signs
 
     margins = _WINDOW_MARGIN * _side_lengths(xp, window_sides) + _BOX_MARGIN * _side_lengths(xp, sides)
-    is_cut, indices = sides >= window_sides - margins, ranks(xp, xp.ones_like(labels))
+    is_cut, indices = sides >= window_sides - margins, positions(xp, labels)
     # Only the C cut boxes are matched against all N. The first box is counted in, so that C is never 0.
     is_query = xp.any(is_cut, axis=1) | xp.equal(indices, 0)
     query_boxes, query_scores, query_cut = boxes[is_query], scores[is_query][:, None], is_cut[is_query]

@@ -20,7 +20,9 @@ Tiles = Literal["auto", "off", "closer"] | float
 MAX_DOWNSCALE = 1.5  # a photo counts as large when it would shrink more than this, relative to those that a model knows
 MERGE_TOP_K = 1000  # best detections over all views that are merged; the work grows with its square
 COARSE_ZOOMS = 1.75, 3.25  # of the tiles that search for equipment, against the whole view: 2 × 2, then 4 × 4
-CLOSE_UP_SIZE = 0.3  # of the size at which it is best seen: equipment this large in a view ends the search
+# A confident piece of equipment ends the search once a view shows it at this share of its best size ...
+CLOSE_UP_SIZE, CLOSE_UP_SCORE = 0.3, 0.5
+MIN_SEARCH_SCALE = 1 / 6  # ... unless the photo has shrunk further, and could hide a piece whose defects it resolves
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ class Viewer:
         def fused() -> Found:
             found, all_windows, views = self._pool(backend, coarse, windows)
             scales = xp.min(input_size / (all_windows[1:, 2:] - all_windows[1:, :2]), axis=1)
-            return fuse_views(backend, found, views, all_windows, xp.concatenate([scale[None], scales]))
+            is_defect = xp.take(xp.asarray(self.model.is_defect), found.labels)
+            return fuse_views(backend, found, is_defect, views, all_windows, xp.concatenate([scale[None], scales]))
 
         return backend.cond(xp.sum(windows) > 0, fused, lambda: coarse)
 
@@ -92,14 +95,13 @@ class Viewer:
         if model.zoom.loose_defects:  # the equipment is no guide to these, so they need the scale of training
             is_large = self._exceeds(backend.size, model.scale, MAX_DOWNSCALE)
             tiled = partial(self._add_tiles, backend, found, self._tile(model.scale))
-            return backend.cond(is_large, tiled, lambda: found), xp.where(
-                is_large, 0 * scale + min(model.scale, 1), scale
-            )
-        for zoom in COARSE_ZOOMS:
-            sizes = equipment_sizes(xp, model, found)
-            is_close_up = xp.any((sizes > 0) & (box_diagonal(xp, found.boxes) * scale >= CLOSE_UP_SIZE * sizes))
-            goes_on = ~is_close_up & (scale * MAX_DOWNSCALE < 1)
-            finer = xp.minimum(whole_scale * zoom, 1.0)
+            found = backend.cond(is_large, tiled, partial(Found, *found))
+            scale = xp.where(is_large, xp.full_like(scale, min(model.scale, 1)), scale)
+        for zoom in COARSE_ZOOMS if any(model.zoom.equipment_sizes) else ():
+            sizes, finer = equipment_sizes(xp, model, found), xp.minimum(whole_scale * zoom, 1.0)
+            is_near = (sizes > 0) & (box_diagonal(xp, found.boxes) * scale >= CLOSE_UP_SIZE * sizes)
+            is_close_up = xp.any(is_near & (found.scores >= CLOSE_UP_SCORE))
+            goes_on = (~is_close_up | (scale < MIN_SEARCH_SCALE)) & (finer > MAX_DOWNSCALE * scale)
             tile = xp.asarray(xp.round(xp.asarray(model.size[::-1], dtype=xp.float32) / finer), dtype=xp.int32)
             found = backend.cond(goes_on, partial(self._add_tiles, backend, found, tile), partial(Found, *found))
             scale = xp.where(goes_on, finer, scale)
