@@ -2,13 +2,16 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support.painted import MODEL, paint, predictor
 from tests.support.scoring_cases import found
 from tfdefect.errors import UserError
+from tfdefect.inference import pyramid
 from tfdefect.inference.views import closer
 from tfdefect.inference.views.host import look_again
 from tfdefect.inference.views.viewer import Viewer
+from tfdefect.media.photos import decode_photo
 from tfdefect.metadata import Zoom
 from tfdefect.records import Examined
 
@@ -114,3 +117,20 @@ def test_a_model_that_does_not_know_its_equipment_cannot_look_closer(tmp_path):
     with pytest.raises(UserError, match="cannot look closer"):
         predictor().predict(paint((96, 64)), tmp_path / "out", tiles="closer")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("right", "decodes"), [(700, 1), (330, 2)])
+def test_a_very_large_jpeg_is_decoded_in_full_only_for_a_small_piece(tmp_path, monkeypatch, right, decodes):
+    def bright(images):  # the box of what is white
+        masks = images[..., 0] > 200
+        boxes = [Image.fromarray(mask).getbbox() or (0, 0, 0, 0) for mask in masks]
+        return np.float32(boxes)[:, None], np.float32(masks.any(axis=(1, 2))[:, None, None] * [0.9, 0])
+
+    pixels, calls = paint((961, 641)), []
+    pixels[200:320, 200:right] = 255
+    Image.fromarray(pixels).save(tmp_path / "a.jpg", quality=95)
+    monkeypatch.setattr(pyramid, "decode_photo", lambda *args, **more: calls.append(1) or decode_photo(*args, **more))
+    model = predictor(bright, views="closer", zoom=ZOOM.model_copy(update={"equipment_sizes": (80, 0)}))
+    (result,) = model.predict(tmp_path / "a.jpg")
+    assert (result.width, result.height, len(calls)) == (961, 641, decodes)
+    assert result.detections[0].box == pytest.approx((200, 200, right, 320), abs=6)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,8 @@ from tfdefect.datasets.parsing import read_json
 from tfdefect.errors import UserError
 from tfdefect.evaluation import Evaluation, score
 from tfdefect.evaluation.results_file import read_results
-from tfdefect.inference.views.viewer import Tiles, check_tiles
-from tfdefect.media.photos import read_photo
+from tfdefect.inference.pyramid import read_picture
+from tfdefect.inference.views.viewer import Tiles, Viewer, check_tiles
 from tfdefect.records import Dataset, Detections, Examined, Photo, relabel
 from tfdefect.run_folder import RunFolder
 from tfdefect.threads import parallel_map
@@ -104,7 +105,7 @@ def evaluate(
         thresholds = own.thresholds + (1.0,) * len(unknown)
         defects = own.defect_classes + tuple(name for name in defects if name in unknown)
         log.info("Examining %d photos in %s.", len(photos), predictor.runtime.name)
-        pixels = parallel_map(read_photo, (photo.path for photo in photos))
+        pixels = parallel_map(partial(read_picture, Viewer(own, tiles)), (photo.path for photo in photos))
         progress = tqdm(predictor.detect(pixels, tiles), "Detecting", len(photos), False, unit="photo", disable=None)
         detections = examined = list(progress)
         notes, title = notes + _view_notes(examined), f"{own.preset} on the {split} split"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,8 @@ def inspection_metrics(
     defective = statuses[[(is_defect[gt.labels] & ~gt.ignore).any() for gt in annotations]]
 
     def total(key: str, thresholds: np.ndarray) -> int:
-        return sum(int(counts_at(matches[label], thresholds[label])[key] or 0) for label in np.flatnonzero(is_defect))
+        rows = map(counts_at, compress(matches, is_defect), thresholds[is_defect])
+        return sum(int(row[key] or 0) for row in rows)
 
     found, missed, false_alarms = (total(key, criteria.thresholds) for key in ("found", "missed", "false_alarms"))
     return {

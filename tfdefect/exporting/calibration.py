@@ -15,7 +15,8 @@ VIEWS_PER_PHOTO = 2  # so that the views come from many photos
 
 def calibration_images(source: Predictor, photos: Sequence[Photo]) -> list[np.ndarray]:
     """uint8 [H,W,3] inputs: a seeded sample of the views that prediction takes, tiles and closer views included."""
-    random, views, images = np.random.default_rng(0), [], []
+    random, images = np.random.default_rng(0), []
+    views: list[np.ndarray] = []
 
     def run(batch: np.ndarray) -> Sequence[np.ndarray]:
         views.extend(batch)

@@ -68,7 +68,7 @@ def _requests(photo: np.ndarray) -> dict[str, tf.Tensor]:
 def letterbox_as_served(pixels: np.ndarray, size: tuple[int, int], stretch: bool) -> tuple[np.ndarray, np.ndarray]:
     """OpenCV's resizer rounds differently from TensorFlow's, and an undertrained model's ranking is that frail."""
     images, extent = letterbox_in_graph(tf.constant(pixels[None]), size, stretch)
-    return images[0].numpy(), np.tile(extent.numpy() / np.float32(pixels.shape[1::-1]), 2)
+    return images[0].numpy(), np.tile(extent.numpy() / np.array(pixels.shape[1::-1], np.float32), 2)
 
 
 @full_float32()

@@ -99,7 +99,8 @@ class Signatures:
 
     def _detect_further(self, photo: tf.Tensor, whole: PaddedDetections) -> PaddedDetections:
         found = self._viewer.look_again(_Graph(self, photo), _as_found(whole))
-        return pad_detections(*(values[found.scores > 0] for values in found), self.model.max_detections)
+        boxes, scores, labels = (values[found.scores > 0] for values in found)
+        return pad_detections(boxes, scores, labels, self.model.max_detections)
 
     def _detect_windows(self, photo: tf.Tensor, windows: tf.Tensor) -> PaddedDetections:
         """[V,...] detections, each in the pixels of its own window."""

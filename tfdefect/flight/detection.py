@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,15 @@ import numpy as np
 from tfdefect.errors import UserError
 from tfdefect.flight.inputs import UNSUPPORTED_SUFFIXES, MediaSource, is_dangling, printable
 from tfdefect.flight.results import DetectedObject, Job, PhotoResult
-from tfdefect.inference.views.viewer import Tiles
-from tfdefect.media.photos import read_photo
+from tfdefect.inference.pyramid import Picture, read_picture
+from tfdefect.inference.views.viewer import Tiles, Viewer
 from tfdefect.media.position import Position, read_position
 from tfdefect.media.video import is_video, read_frames, stores_length
 from tfdefect.records import Detections, Examined
 from tfdefect.threads import parallel_map, prefetch
 from tfdefect.verdicts import Criteria, Status
 
-DetectFn = Callable[[Iterable[np.ndarray], Tiles], Iterator[Examined]]
+DetectFn = Callable[[Iterable[Picture], Tiles], Iterator[Examined]]
 
 VIEW_NAMES = {"whole": "whole", "tiled": "whole+tiles", "closer": "whole+closer"}
 
@@ -29,7 +30,7 @@ class Sample:
     """A photo or a video frame."""
 
     source: MediaSource
-    pixels: np.ndarray | None = None  # uint8 RGB [H,W,3]
+    pixels: Picture | None = None
     error: str = ""  # why there are no pixels
     warning: str = ""  # for the note of a sample that has pixels
     frame: int | None = None
@@ -42,10 +43,10 @@ def detect_sources(
     detect: DetectFn, job: Job, sources: Iterable[tuple[MediaSource, int]]
 ) -> Generator[tuple[Sample, PhotoResult], None, None]:
     """Run `detect` on each (source, first frame), decoding ahead in threads."""
-    criteria = job.criteria
+    criteria, decode = job.criteria, partial(_decode_photo, Viewer(job.model, job.tiles))
     pending: deque[Sample] = deque()
 
-    def readable(samples: Iterable[Sample]) -> Iterator[np.ndarray]:
+    def readable(samples: Iterable[Sample]) -> Iterator[Picture]:
         for sample in samples:
             pending.append(sample)
             if sample.pixels is not None:
@@ -57,7 +58,7 @@ def detect_sources(
             yield sample, _result(sample, status=Status.UNREADABLE, note=sample.error)
 
     undecoded = (sample for source, start in sources for sample in _read_samples(source, job.every, start))
-    with closing(prefetch(parallel_map(_decode_photo, undecoded))) as samples:
+    with closing(prefetch(parallel_map(decode, undecoded))) as samples:
         for detections in detect(readable(samples), job.tiles):
             yield from unreadable()
             sample = pending.popleft()
@@ -91,13 +92,13 @@ def _read_samples(source: MediaSource, every: int, start: int) -> Iterator[Sampl
             yield from (*held[:-1], replace(held[-1], last=True, warning=warning))
 
 
-def _decode_photo(sample: Sample) -> Sample:
+def _decode_photo(viewer: Viewer, sample: Sample) -> Sample:
     path = sample.source.path
     if path is None or sample.pixels is not None or sample.error:
         return sample
     sample = replace(sample, position=read_position(path))  # also of a damaged photo: it says where to fly again
     try:
-        return replace(sample, pixels=read_photo(path))
+        return replace(sample, pixels=read_picture(viewer, path))
     except UserError as error:
         return replace(sample, error=_error_message(error, sample.source))
 

@@ -13,6 +13,7 @@ from tfdefect.flight import layout
 from tfdefect.flight.inputs import MediaSource
 from tfdefect.flight.journal import Journal
 from tfdefect.flight.results import PhotoResult
+from tfdefect.inference.pyramid import Picture, best_pixels
 from tfdefect.media.photos import read_photo
 from tfdefect.media.video import frame_rate, is_video, read_frames, write_frames
 from tfdefect.reports.drawing import class_colour, crop_around, draw_boxes
@@ -20,13 +21,13 @@ from tfdefect.reports.drawing import class_colour, crop_around, draw_boxes
 MAX_CROPS = 30  # per photo
 
 
-def save_crops(result: PhotoResult, pixels: np.ndarray, folder: Path) -> PhotoResult:
+def save_crops(result: PhotoResult, picture: Picture, folder: Path) -> PhotoResult:
     """Save a crop of each of the highest-scoring findings, then candidates, and return the result with their paths."""
-    detections = [*result.detections, *result.candidates]
+    detections, (pixels, scale) = [*result.detections, *result.candidates], best_pixels(picture)
     key = hashlib.sha256(f"{result.photo}\0{result.frame}".encode()).hexdigest()[:20]
     for index in [index for index, detection in enumerate(detections) if detection.defect][:MAX_CROPS]:
         detection, name = detections[index], f"{layout.CROPS}/{key[:2]}/{key[2:]}-{index}.jpg"
-        box = np.array(detection.box)
+        box = np.array(detection.box) * scale
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         crop = crop_around(pixels, box, [(box, class_colour(detection.label))])
         Image.fromarray(crop).save(folder / name, quality=85)

@@ -1,6 +1,6 @@
 """A trained model, ready to detect objects in photos."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -11,11 +11,12 @@ import numpy as np
 from tfdefect.errors import UserError
 from tfdefect.inference.familiarity import Embedding, embed, photo_distance
 from tfdefect.inference.nms import multiclass_nms
+from tfdefect.inference.pyramid import Picture, crop
 from tfdefect.inference.runtimes.base import RunNetwork, Runtime
 from tfdefect.inference.views.host import look_again
 from tfdefect.inference.views.viewer import Tiles, Viewer
 from tfdefect.metadata import Metadata
-from tfdefect.ops.letterbox import letterbox
+from tfdefect.ops.letterbox import box_scale, letterbox
 from tfdefect.records import Examined
 from tfdefect.threads import parallel_map
 
@@ -42,26 +43,24 @@ class Predictor:
     metadata: Metadata
     letterbox: Letterbox = field(default=letterbox, kw_only=True, repr=False)
 
-    def detect(self, photos: Iterable[np.ndarray], tiles: Tiles = "auto") -> Iterator[Examined]:
+    def detect(self, photos: Iterable[Picture], tiles: Tiles = "auto") -> Iterator[Examined]:
         """Each uint8 [H,W,3] RGB photo's detections, in its own pixels, down to the model's score floor.
 
         `tiles` is "auto" for the views that the model's run chose, "off", "closer", or the scale of tiles.
         """
         return (detections for detections, _ in self.detect_and_embed(photos, Viewer(self.metadata, tiles)))
 
-    def detect_and_embed(
-        self, photos: Iterable[np.ndarray], viewer: Viewer
-    ) -> Iterator[tuple[Examined, list[Embedding]]]:
+    def detect_and_embed(self, photos: Iterable[Picture], viewer: Viewer) -> Iterator[tuple[Examined, list[Embedding]]]:
         """Also gives the embeddings of each photo's views, where the runtime has features."""
         runtime, photos = self.runtime, iter(photos)
 
-        def held(pixels: np.ndarray, is_read_ahead: bool) -> np.ndarray | _View:
+        def held(pixels: Picture, is_read_ahead: bool) -> Picture | _View:
             """The caller may fill the same array with its next photo, so nothing that waits may point into it."""
             if not viewer.looks_again(pixels.shape[1::-1]):
                 return self._view(pixels)
-            return pixels.copy() if is_read_ahead else pixels
+            return pixels.copy() if is_read_ahead and isinstance(pixels, np.ndarray) else pixels
 
-        batch: list[np.ndarray | _View] = []
+        batch: list[Picture | _View] = []
         for pixels in islice(photos, SEQUENTIAL_VIEWS if runtime.run_in_stream else None):
             batch.append(held(pixels, len(batch) + 1 < runtime.batch_size))
             if len(batch) == runtime.batch_size or sum(getattr(each, "nbytes", 0) for each in batch) > MAX_HELD_BYTES:
@@ -73,11 +72,14 @@ class Predictor:
             rest = (held(pixels, True) for pixels in photos)
             yield from parallel_map(lambda photo: next(self._examine(stream, viewer, [photo])), rest)
 
-    def _view(self, pixels: np.ndarray) -> _View:
-        return _View(*self.letterbox(pixels, self.metadata.size, self.metadata.stretch), pixels.shape[1::-1])
+    def _view(self, picture: Picture, window: Sequence[int] | None = None) -> _View:
+        left, top, right, bottom = window = (0, 0, *picture.shape[1::-1]) if window is None else window
+        pixels, size = crop(picture, window, self.metadata.size), (right - left, bottom - top)
+        image, scale = self.letterbox(pixels, self.metadata.size, self.metadata.stretch)
+        return _View(image, scale * box_scale(size[::-1], (pixels.shape[0], pixels.shape[1])), size)
 
     def _examine(
-        self, run: RunNetwork, viewer: Viewer, photos: list[np.ndarray | _View]
+        self, run: RunNetwork, viewer: Viewer, photos: list[Picture | _View]
     ) -> Iterator[tuple[Examined, list[Embedding]]]:
         """A photo that needs only its whole view is given as that view."""
         wholes = [photo if isinstance(photo, _View) else self._view(photo) for photo in photos]
@@ -89,17 +91,16 @@ class Predictor:
             yield replace(found, distance=photo_distance(self.metadata.familiarity, embeddings)), embeddings
 
     def _detect_windows(
-        self, run: RunNetwork, photo: np.ndarray, seen: list[_Seen], windows: np.ndarray
+        self, run: RunNetwork, photo: Picture, seen: list[_Seen], windows: np.ndarray
     ) -> list[Examined]:
         """The detections in [V,4] windows. The views are also added to `seen`."""
-        crops = [photo[top:bottom, left:right] for left, top, right, bottom in windows]
-        stream, size = self.runtime.run_in_stream, self.runtime.batch_size
-        if stream and len(crops) > SEQUENTIAL_VIEWS:
-            seen += parallel_map(lambda crop: self._detect_batch(stream, [self._view(crop)])[0], crops)
+        stream, size, view = self.runtime.run_in_stream, self.runtime.batch_size, partial(self._view, photo)
+        if stream and len(windows) > SEQUENTIAL_VIEWS:
+            seen += parallel_map(lambda window: self._detect_batch(stream, [view(window)])[0], windows.tolist())
         else:
-            for start in range(0, len(crops), size):
-                seen += self._detect_batch(run, list(map(self._view, crops[start : start + size])))
-        return [view.detections for view in seen[-len(crops) :]]
+            for start in range(0, len(windows), size):
+                seen += self._detect_batch(run, list(map(view, windows[start : start + size].tolist())))
+        return [each.detections for each in seen[-len(windows) :]]
 
     def _detect_batch(self, run: RunNetwork, views: list[_View]) -> list[_Seen]:
         model = self.metadata
@@ -109,7 +110,7 @@ class Predictor:
         settings = model.score_floor, model.nms_iou, model.max_detections, model.vote
         results = []
         for index, (_, scale, size) in enumerate(views):
-            extent = np.float32(size) * scale[:2]
+            extent = np.array(size, np.float32) * scale[:2]
             found = multiclass_nms(boxes[index], scores[index], extent, *settings)
             embedding = embed(model, features[0][index], found, extent) if features else None
             results.append(_Seen(replace(found, boxes=found.boxes / scale), embedding))

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from tfdefect.datasets.statistics import resize_scales, target_labels
 from tfdefect.evaluation import calibrate_review, choose_thresholds, quick_score
 from tfdefect.inference.familiarity import Embedding, fit_familiarity, photo_distance
 from tfdefect.inference.predictor import Predictor
+from tfdefect.inference.pyramid import read_picture
 from tfdefect.inference.views.viewer import Viewer
-from tfdefect.media.photos import read_photo
 from tfdefect.metadata import Metadata
 from tfdefect.records import Dataset, Examined, Photo
 from tfdefect.threads import parallel_map
@@ -22,7 +21,7 @@ log = logging.getLogger(__name__)
 
 EQUAL_SCORES = 0.005  # of the mean of mAP50 and AP50-95
 REFERENCE_PHOTOS = 200  # training photos whose features stand for all
-MODES: tuple[Literal["whole", "tiled", "closer"], ...] = "whole", "tiled", "closer"
+MODES = "whole", "tiled", "closer"
 
 ViewScores = dict[str, dict[str, float | None]]  # by mode: `map50`, `ap` and `views_per_photo`
 
@@ -37,7 +36,8 @@ class Calibration:
 def calibrate(predictor: Predictor, config: Config, dataset: Dataset) -> Calibration:
     photos, settings = dataset.splits["val"], config.detect
     model = predictor.metadata.model_copy(update={"whole_scale": float(resize_scales(config, photos).min())})
-    results, scores = {}, {}
+    results: dict[str, tuple[list[Examined], list[list[Embedding]]]] = {}
+    scores: ViewScores = {}
     for mode in MODES if settings.views == "auto" else (settings.views,):
         viewer = Viewer(model.model_copy(update={"views": mode}))
         if results and not any(viewer.looks_again((photo.width, photo.height)) for photo in photos):
@@ -47,7 +47,7 @@ def calibrate(predictor: Predictor, config: Config, dataset: Dataset) -> Calibra
             results[mode] = _examine(predictor, viewer, photos)
         detections = results[mode][0]
         views = float(np.mean([found.views for found in detections]))
-        scores[str(mode)] = {**quick_score(photos, detections, model.classes), "views_per_photo": views}
+        scores[mode] = {**quick_score(photos, detections, model.classes), "views_per_photo": views}
     # Without a defect to find, the scores cannot say that the views of training are needless.
     chosen = choose_views(scores) if np.array(model.is_defect)[target_labels(photos)].any() else model.views
     model = model.model_copy(update={"views": chosen})
@@ -79,5 +79,6 @@ def choose_views(scores: ViewScores) -> str:
 def _examine(
     predictor: Predictor, viewer: Viewer, photos: Sequence[Photo]
 ) -> tuple[list[Examined], list[list[Embedding]]]:
-    results = list(predictor.detect_and_embed(parallel_map(read_photo, (photo.path for photo in photos)), viewer))
+    pictures = parallel_map(lambda photo: read_picture(viewer, photo.path), photos)
+    results = list(predictor.detect_and_embed(pictures, viewer))
     return [found for found, _ in results], [views for _, views in results]

@@ -1,6 +1,7 @@
 """The `Backend` in NumPy. The SavedModel's is in `exporting.serving`."""
 
 from collections.abc import Callable, Sequence
+from types import ModuleType
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def look_again(viewer: Viewer, size: Sequence[int], whole: Examined, detect: Det
 class _Host:
     """It counts a photo's views, and keeps the best score that a limit may have dropped."""
 
-    xp = np
+    xp: ModuleType = np
 
     def __init__(self, model: Metadata, size: Sequence[int], detect: DetectWindows, cutoff: float) -> None:
         self._model, self._detect = model, detect
