@@ -26,9 +26,8 @@ def cross_validate(result: Evaluation, model: Metadata, seed: int) -> dict[str, 
             [[values[index] for index in np.flatnonzero(mask)] for values in (result.photos, result.detections)]
             for mask in (folds != fold, folds == fold)
         )
-        thresholds = choose_thresholds(*known, model.classes, warn=False)
-        review = calibrate_review(*known, model.is_defect, thresholds, DetectSettings().max_passed)
-        tuned = model.model_copy(update={"thresholds": thresholds, "review": review})
+        tuned = model.model_copy(update={"thresholds": choose_thresholds(*known, model.classes, warn=False)})
+        tuned = tuned.model_copy(update={"review": calibrate_review(*known, tuned, DetectSettings().max_passed)})
         counts = score(*new, model.classes, model=tuned).metrics["inspection"]
         totals += [
             *(counts[key] for key in COUNTS),

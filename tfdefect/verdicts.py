@@ -10,9 +10,11 @@ from enum import StrEnum
 import numpy as np
 
 from tfdefect.metadata import MIN_EQUIPMENT_SCORE, Metadata
+from tfdefect.ops.arrays import box_area, pairwise_intersection
 from tfdefect.records import Detections, Examined
 
 CAUTIOUS_REVIEW_THRESHOLD = 0.05  # where none was calibrated, or on too few photos
+SAME_SPOT = 0.5  # the overlap of two boxes, as a share of the smaller
 
 
 class Status(StrEnum):
@@ -60,17 +62,31 @@ class Criteria:
             not set(model.defect_classes or model.classes) <= set(model.untrained_classes),
         )
 
+    def candidates(self, found: Detections) -> np.ndarray:
+        """[N] bool: the doubtful defects, without those that mostly overlap a better defect: a spot needs one look."""
+        rows = np.flatnonzero(self.is_defect[found.labels] & (found.scores >= self.review_thresholds[found.labels]))
+        boxes, areas = found.boxes[rows], box_area(found.boxes[rows])
+        overlaps = pairwise_intersection(np, boxes, boxes) > SAME_SPOT * np.minimum.outer(areas, areas)
+        is_shown = found.scores[rows] >= self.thresholds[found.labels[rows]]
+        is_candidate = np.zeros(len(found), bool)
+        for index in np.flatnonzero(~is_shown):
+            is_shown[index] = is_candidate[rows[index]] = not (overlaps[index] & is_shown).any()
+        return is_candidate
+
+    def doubt(self, found: Detections) -> str:
+        """Why a photo is not recognised, if it is not."""
+        equipment = self.equipment_thresholds
+        if not self.knows_a_defect:
+            return "the model was trained on no defect"
+        if np.isfinite(equipment).any() and not (found.scores >= equipment[found.labels]).any():
+            return "the model saw none of the equipment that it knows"
+        is_unlike = isinstance(found, Examined) and (found.distance or 0) > self.max_distance
+        return "unlike the model's training photos" if is_unlike else ""
+
     def verdict(self, found: Detections) -> tuple[Status, str]:
         """A photo's status, and any reason to distrust what was not found in it."""
-        cutoff, distance = (found.cutoff, found.distance or 0) if isinstance(found, Examined) else (-math.inf, 0)
+        cutoff, doubt = found.cutoff if isinstance(found, Examined) else -math.inf, self.doubt(found)
         is_defect, is_kept = self.is_defect[found.labels], found.scores >= self.thresholds[found.labels]
-        doubt, equipment = "", self.equipment_thresholds
-        if not self.knows_a_defect:
-            doubt = "the model was trained on no defect"
-        elif np.isfinite(equipment).any() and not (found.scores >= equipment[found.labels]).any():
-            doubt = "the model saw none of the equipment that it knows"
-        elif distance > self.max_distance:
-            doubt = "unlike the model's training photos"
         crowded = "a limit on the number of detections, or of pieces of equipment, may have crowded out defects"
         if (is_defect & (found.scores >= self.review_thresholds[found.labels])).any():
             notes = doubt, crowded * bool(cutoff >= self.thresholds[self.is_defect].min())

@@ -6,6 +6,7 @@ from tests.support.scoring_cases import found, photo
 from tfdefect.evaluation import calibrate_review, score
 from tfdefect.evaluation.curves import wilson_interval
 from tfdefect.metadata import Review
+from tfdefect.verdicts import Criteria
 
 INSULATOR, BROKEN = (0, 0, 0, 90, 90), (1, 10, 10, 20, 20)
 
@@ -13,7 +14,8 @@ INSULATOR, BROKEN = (0, 0, 0, 90, 90), (1, 10, 10, 20, 20)
 def calibrated(scores, threshold=1.0):
     detections = [found((*INSULATOR, 0.99), *([(*BROKEN, value)] if value else [])) for value in scores]
     photos = [photo(INSULATOR, BROKEN)] * len(scores)
-    return calibrate_review([*photos, photo(INSULATOR)], [*detections, found()], [False, True], [0.5, threshold], 0.05)
+    model = MODEL.model_copy(update={"thresholds": (0.5, threshold)})
+    return calibrate_review([*photos, photo(INSULATOR)], [*detections, found()], model, 0.05)
 
 
 @pytest.mark.parametrize(
@@ -41,6 +43,10 @@ def test_photos_without_any_detection_count_against_the_promise():
     assert calibrated([0, 0, 0] + [0.9] * 36) == Review(threshold=0.5, max_passed=4 / 40, photos=39)
 
 
+def test_a_photo_that_is_not_recognised_does_not_count_as_passing():
+    assert calibrate_review([photo(INSULATOR, BROKEN)] * 19, [found()] * 19, MODEL, 0.05).max_passed == 0.05
+
+
 def test_the_review_threshold_is_always_lower_than_that_of_a_finding():
     assert calibrated([0.9] * 40, threshold=0.6).threshold == 0.3
 
@@ -64,3 +70,15 @@ def test_only_no_findings_counts_as_passed():
     assert (counts["defects_found_with_review"], counts["false_boxes_per_photo_with_review"]) == (2, 2 / 8)
     assert "1 of 4 defective photos passed as clean (95% interval 4.6 to 69.9%)" in str(evaluation)
     assert "Defects: broken. Equipment, not defects: insulator." in str(evaluation)
+
+
+def test_a_spot_gets_one_candidate():
+    rows = [
+        (0, 0, 20, 20, 0.8),
+        (5, 5, 15, 15, 0.25),
+        (40, 0, 60, 20, 0.2),
+        (48, 0, 68, 20, 0.15),
+        (56, 0, 76, 20, 0.1),
+    ]
+    criteria = Criteria.of(MODEL.classes, MODEL.thresholds, MODEL.defect_classes, MODEL)
+    assert criteria.candidates(found(*((1, *row) for row in rows))).tolist() == [False, False, True, False, True]

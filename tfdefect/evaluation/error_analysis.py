@@ -10,7 +10,7 @@ import numpy as np
 from pycocotools import mask
 
 from tfdefect.evaluation.curves import counts_at, ratio, wilson_interval
-from tfdefect.evaluation.matching import ClassMatches, to_xywh
+from tfdefect.evaluation.matching import ClassMatches, match, to_xywh
 from tfdefect.records import Detections, Photo
 from tfdefect.verdicts import Criteria, Status
 
@@ -30,15 +30,15 @@ def find_errors(
 ) -> tuple[list[ErrorCase], list[ErrorCase]]:
     """Misses (lowest score first, then largest box) and false alarms (highest score first)."""
     misses, false_alarms = [], []
-    for label, (match, threshold) in enumerate(zip(matches, thresholds, strict=True)):
-        for i in np.flatnonzero(match.gt_scores < threshold):
-            photo_index = int(match.gt_photo_indices[i])
-            box = photos[photo_index].annotations.boxes[match.gt_box_indices[i]]
-            misses.append(ErrorCase(photo_index, label, box, float(match.gt_scores[i])))
-        for i in np.flatnonzero(match.fp[0] & (match.scores >= threshold)):
-            photo_index = int(match.photo_indices[i])
-            box = detections[photo_index].boxes[match.box_indices[i]]
-            false_alarms.append(ErrorCase(photo_index, label, box, float(match.scores[i])))
+    for label, (matched, threshold) in enumerate(zip(matches, thresholds, strict=True)):
+        for i in np.flatnonzero(matched.gt_scores < threshold):
+            photo_index = int(matched.gt_photo_indices[i])
+            box = photos[photo_index].annotations.boxes[matched.gt_box_indices[i]]
+            misses.append(ErrorCase(photo_index, label, box, float(matched.gt_scores[i])))
+        for i in np.flatnonzero(matched.fp[0] & (matched.scores >= threshold)):
+            photo_index = int(matched.photo_indices[i])
+            box = detections[photo_index].boxes[matched.box_indices[i]]
+            false_alarms.append(ErrorCase(photo_index, label, box, float(matched.scores[i])))
     misses.sort(key=lambda miss: (miss.score, -np.prod(miss.box[2:] - miss.box[:2])))
     return misses, sorted(false_alarms, key=lambda alarm: -alarm.score)
 
@@ -81,19 +81,21 @@ def inspection_metrics(
     clean = statuses[[not is_defect[gt.labels].any() for gt in annotations]]
     defective = statuses[[(is_defect[gt.labels] & ~gt.ignore).any() for gt in annotations]]
 
-    def total(key: str, thresholds: np.ndarray) -> int:
-        rows = map(counts_at, compress(matches, is_defect), thresholds[is_defect])
-        return sum(int(row[key] or 0) for row in rows)
+    def totals(per_class: Sequence[ClassMatches], thresholds: np.ndarray) -> list[int]:
+        rows = list(map(counts_at, compress(per_class, is_defect), thresholds[is_defect]))
+        return [sum(int(row[key] or 0) for row in rows) for key in ("found", "missed", "false_alarms")]
 
-    found, missed, false_alarms = (total(key, criteria.thresholds) for key in ("found", "missed", "false_alarms"))
+    found, missed, false_alarms = totals(matches, criteria.thresholds)
+    shown = [one[(one.scores >= criteria.thresholds[one.labels]) | criteria.candidates(one)] for one in detections]
+    with_review = totals(match(photos, shown, len(is_defect), only_iou50=True), criteria.review_thresholds)
     return {
         "defects": found + missed,
         "defects_found": found,
         "defects_found_share": ratio(found, found + missed),
         "false_alarms": false_alarms,
         "false_alarms_per_photo": ratio(false_alarms, len(photos)),
-        "defects_found_with_review": total("found", criteria.review_thresholds),
-        "false_boxes_per_photo_with_review": ratio(total("false_alarms", criteria.review_thresholds), len(photos)),
+        "defects_found_with_review": with_review[0],
+        "false_boxes_per_photo_with_review": ratio(with_review[2], len(photos)),
         "clean_photos": len(clean),
         **_share("clean_photos_flagged", clean == Status.FINDINGS),
         **_share("clean_photos_to_review", clean == Status.REVIEW),

@@ -9,9 +9,9 @@ import numpy as np
 from tfdefect.errors import UserError
 from tfdefect.evaluation.curves import precision_recall_curve
 from tfdefect.evaluation.matching import ClassMatches, match
-from tfdefect.metadata import UNTUNED_THRESHOLD, Review
+from tfdefect.metadata import UNTUNED_THRESHOLD, Metadata, Review
 from tfdefect.records import Detections, Photo
-from tfdefect.verdicts import CAUTIOUS_REVIEW_THRESHOLD
+from tfdefect.verdicts import CAUTIOUS_REVIEW_THRESHOLD, Criteria
 
 log = logging.getLogger(__name__)
 
@@ -54,24 +54,25 @@ def choose_thresholds(
 def calibrate_review(
     photos: Sequence[Photo],
     detections: Sequence[Detections],
-    is_defect: Sequence[bool],
-    thresholds: Sequence[float],
+    model: Metadata,
     max_passed: float,
 ) -> Review:
-    """The review threshold by conformal risk control (Angelopoulos et al. 2022), for [K] classes.
+    """The review threshold by conformal risk control (Angelopoulos et al. 2022), for a model whose others are set.
 
     If k of n defective photos pass, a new one like them does with a probability of at most (k + 1) / (n + 1). So k is
-    the most for which that stays within `max_passed`, and 0 where n is too small for any.
+    the most for which that stays within `max_passed`, and 0 where n is too small for any. A photo that is not recognised
+    passes at no threshold.
     """
-    defects = np.array(is_defect)
+    criteria = Criteria.of(model.classes, model.thresholds, model.defect_classes or model.classes, model)
+    defects = criteria.is_defect
     best_scores = sorted(
-        float(found.scores[defects[found.labels]].max(initial=0))
+        math.inf if criteria.doubt(found) else float(found.scores[defects[found.labels]].max(initial=0))
         for photo, found in zip(photos, detections, strict=True)
         if (defects[photo.annotations.labels] & ~photo.annotations.ignore).any()
     )
     count = len(best_scores)
     allowed = math.floor(max_passed * (count + 1) + 1e-9) - 1
-    limits = [MAX_REVIEW_RATIO * float(np.array(thresholds)[defects].min())]
+    limits = [MAX_REVIEW_RATIO * float(criteria.thresholds[defects].min())]
     passing = max(allowed, best_scores.count(0))  # a photo in which nothing reaches the score floor always passes
     limits += [ROUNDING_MARGIN * score for score in best_scores[passing : passing + 1]]
     limits += [CAUTIOUS_REVIEW_THRESHOLD] if allowed < 0 else []

@@ -122,7 +122,6 @@ def _detection_result(sample: Sample, found: Examined, names: Sequence[str], cri
         ]
 
     status, note = criteria.verdict(found)
-    is_kept = found.scores >= criteria.thresholds[found.labels]
     return _result(
         sample,
         status=status,
@@ -131,8 +130,8 @@ def _detection_result(sample: Sample, found: Examined, names: Sequence[str], cri
         height=height,
         view=VIEW_NAMES[found.mode],
         tiles=found.views - 1,
-        detections=objects(found[is_kept]),
-        candidates=objects(found[~is_kept & (found.scores >= criteria.review_thresholds[found.labels])]),
+        detections=objects(found[found.scores >= criteria.thresholds[found.labels]]),
+        candidates=objects(found[criteria.candidates(found)]),
     )
 
 

@@ -55,7 +55,6 @@ def calibrate(predictor: Predictor, config: Config, dataset: Dataset) -> Calibra
 
     log.info("Choosing thresholds on the validation photos.")
     thresholds = choose_thresholds(photos, detections, model.classes, settings.recall)
-    review = calibrate_review(photos, detections, model.is_defect, thresholds, settings.max_passed)
     familiarity = None
     if settings.unfamiliar_share:
         log.info("Measuring the features of the training photos.")
@@ -65,8 +64,9 @@ def calibrate(predictor: Predictor, config: Config, dataset: Dataset) -> Calibra
         familiarity = fit_familiarity(reference, embeddings, settings.unfamiliar_share)
         distances = (photo_distance(familiarity, views) for views in embeddings)
         detections = [replace(found, distance=value) for found, value in zip(detections, distances, strict=True)]
-    decided = {"thresholds": thresholds, "review": review, "familiarity": familiarity}
-    return Calibration(model.model_copy(update=decided), detections, scores)
+    model = model.model_copy(update={"thresholds": thresholds, "familiarity": familiarity})
+    review = calibrate_review(photos, detections, model, settings.max_passed)
+    return Calibration(model.model_copy(update={"review": review}), detections, scores)
 
 
 def choose_views(scores: ViewScores) -> str:

@@ -5,12 +5,12 @@ from types import ModuleType
 from tfdefect.inference.views.backend import Backend, Found
 from tfdefect.ops.arrays import Array, box_area, box_diagonal, pairwise_intersection, pairwise_iou, positions
 
-FUSION_IOU = 0.55
+FUSION_IOU = 0.6
 FULL_VOTE_SIZE = 64  # a view in which a box's diagonal is fewer input pixels has that much less say
-POWER = 1
-BOX_POWER = 2
+
 _COMPARABLE = 0.4  # of another score
-_CUT_MARGIN = 3  # input pixels; a box this near an edge of its view may go on beyond it
+# A box this near an edge of its view may go on beyond it: input pixels, plus a share of its own side.
+_VIEW_MARGIN, _BOX_MARGIN = 3, 0.05
 
 
 def fuse_views(backend: Backend, found: Found, is_defect: Array, views: Array, windows: Array, scales: Array) -> Found:
@@ -19,8 +19,7 @@ def fuse_views(backend: Backend, found: Found, is_defect: Array, views: Array, w
     The first window is the whole photo.
     """
     xp = backend.xp
-    shown = _shown(xp, windows, scales)
-    is_whole = _contains(xp, xp.take(shown, views, axis=0), found.boxes)
+    is_whole = _shows(xp, windows[0], xp.take(windows, views, axis=0), xp.take(scales, views), found.boxes)
     # A box that its view cuts gives way to a whole one. A defect stays if no view has it whole.
     covers = pairwise_intersection(xp, found.boxes, found.boxes) > 0.5 * box_area(found.boxes)[:, None]
     covers = (
@@ -39,11 +38,11 @@ def fuse_views(backend: Backend, found: Found, is_defect: Array, views: Array, w
 
     # [H,V]. Every view that shows the box has a say, whether it voted or not.
     has_voted = xp.matmul(is_vote, _as_float(xp, xp.equal(views[:, None], positions(xp, scales)))) > 0
-    say = xp.minimum(box_diagonal(xp, heads.boxes)[:, None] * scales / FULL_VOTE_SIZE, 1.0) ** POWER
-    say = say * _as_float(xp, has_voted | _contains(xp, shown[None], heads.boxes[:, None]))
+    say = xp.minimum(box_diagonal(xp, heads.boxes)[:, None] * scales / FULL_VOTE_SIZE, 1.0)
+    say = say * _as_float(xp, has_voted | _shows(xp, windows[0], windows, scales, heads.boxes[:, None]))
     votes = xp.take(say, views, axis=1) * is_vote * found.scores
     scores = xp.sum(votes, axis=1) / xp.maximum(xp.sum(say, axis=1), 1e-6)
-    weights = votes * found.scores ** (BOX_POWER - 1)
+    weights = votes * found.scores
     # Not a matrix product, which a GPU would round to TF32.
     sums = xp.stack([xp.sum(weights * found.boxes[:, side], axis=1) for side in range(4)], axis=1)
     boxes = sums / xp.maximum(xp.sum(weights, axis=1), 1e-30)[:, None]
@@ -54,11 +53,9 @@ def _as_float(xp: ModuleType, flags: Array) -> Array:
     return xp.asarray(flags, dtype=xp.float32)
 
 
-def _shown(xp: ModuleType, windows: Array, scales: Array) -> Array:
-    """[V,4] the part of each window in which a box is surely whole. The photo's own edges cut nothing."""
-    inward = xp.asarray([1, 1, -1, -1], dtype=xp.float32)
-    return xp.where(xp.equal(windows, windows[:1]), windows - inward, windows + inward * _CUT_MARGIN / scales[:, None])
-
-
-def _contains(xp: ModuleType, outer: Array, inner: Array) -> Array:
-    return xp.all((outer[..., :2] <= inner[..., :2]) & (inner[..., 2:] <= outer[..., 2:]), axis=-1)
+def _shows(xp: ModuleType, photo: Array, windows: Array, scales: Array, boxes: Array) -> Array:
+    """Whether [...,4] boxes surely lie whole in [...,4] windows at [...] scales. The [4] photo's edges cut nothing."""
+    sides = boxes[..., 2:] - boxes[..., :2]
+    margins = _VIEW_MARGIN / scales[..., None] + _BOX_MARGIN * xp.concatenate([sides, sides], axis=-1)
+    clearance = (boxes - windows) * xp.asarray([1, 1, -1, -1], dtype=xp.float32)
+    return xp.all((clearance >= margins) | xp.equal(windows, photo), axis=-1)
