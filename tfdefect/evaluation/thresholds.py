@@ -57,7 +57,7 @@ def calibrate_review(
     model: Metadata,
     max_passed: float,
 ) -> Review:
-    """The review threshold by conformal risk control (Angelopoulos et al. 2022), for a model whose others are set.
+    """The review threshold by conformal risk control, for a model whose other thresholds are set.
 
     If k of n defective photos pass, a new one like them does with a probability of at most (k + 1) / (n + 1). So k is
     the most for which that stays within `max_passed`, and 0 where n is too small for any. A photo that is not recognised

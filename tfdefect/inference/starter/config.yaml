@@ -2,10 +2,10 @@ preset: cstd-lite
 model:
   pretrained: true
   weights_folder: null
-  backbone: mobilenetv4
   size:
   - 384
   - 640
+  backbone: mobilenetv4
   long_side: 640
   neck_width: 32
   neck_depth: 2
@@ -44,7 +44,7 @@ loss:
   iou_epochs: 0
   least_side: 16.0
 train:
-  epochs: 150
+  epochs: 92
   batch_size: 4
   accumulate: 1
   optimizer: adamw
@@ -56,10 +56,10 @@ train:
   weight_decay: 0.05
   clip_norm: 10.0
   average: 0.995
-  start_from: null
+  start_from: starter
   frozen_share: 0.0
   seed: 0
-  validate_every: null
+  validate_every: 46
 augment:
   flip: 0.5
   flip_vertical: 0.5
@@ -77,6 +77,7 @@ tiles:
   scale: 1.0
   whole_share: 0.25
   empty_share: 0.15
+  closer_share: 0.6
 data:
   format: null
   val_fraction: 0.2
@@ -89,8 +90,11 @@ detect:
   nms_iou: 0.6
   vote: true
   flips: false
+  views: auto
   max_detections: 300
   recall: null
+  max_passed: 0.05
+  unfamiliar_share: 0.025
   defect_classes:
   - broken
   - pollution-flashover
