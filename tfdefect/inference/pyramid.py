@@ -13,7 +13,7 @@ from tfdefect.inference.views.viewer import MIN_SEARCH_SCALE, Viewer
 from tfdefect.limits import MAX_PHOTO_BYTES, read_bytes
 from tfdefect.media.photos import decode_photo, read_header, read_photo
 
-MIN_SHRINK = 3  # a view that shrinks a photo less is cut from its full size
+MIN_SHRINK = 2  # a view that shrinks a photo less is cut from its full size
 
 
 @dataclass(frozen=True, eq=False)
