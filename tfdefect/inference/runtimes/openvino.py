@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfdefect.cpu import CORES
 from tfdefect.inference.runtimes.base import (
     METADATA_KEY,
     OUTPUT_NAMES,
@@ -33,13 +34,17 @@ def read_openvino(file: Path) -> tuple[Runtime, str | None]:
     core = openvino_core()
     model = core.read_model(file)
 
-    def networks(streams: int) -> list[RunNetwork]:
+    def network(**settings: object) -> RunNetwork:
         # Left to itself, it computes in 16 bits where the CPU can, which moves boxes by pixels.
-        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": streams})
-        return [partial(_infer, compiled.create_infer_request()) for _ in range(streams)]
+        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": 1, **settings})
+        return partial(_infer, compiled.create_infer_request())
 
-    alone = networks(1)  # now, so that a damaged file is refused on opening
-    in_stream = image_by_image(lambda: networks(WORKERS)) if WORKERS > 1 else None
+    def streams() -> list[RunNetwork]:
+        # A model each. Compiled for several streams at once, an INT8 model now and then gives wrong scores throughout.
+        return [network(INFERENCE_NUM_THREADS=CORES // WORKERS, ENABLE_CPU_PINNING=False) for _ in range(WORKERS)]
+
+    alone = [network()]  # now, so that a damaged file is refused on opening
+    in_stream = image_by_image(streams) if WORKERS > 1 else None
     text = model.get_rt_info(METADATA_KEY).astype(str) if model.has_rt_info(METADATA_KEY) else None
     return Runtime(OPENVINO.title, image_by_image(lambda: alone), run_in_stream=in_stream), text
 
