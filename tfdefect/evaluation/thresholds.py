@@ -60,8 +60,8 @@ def calibrate_review(
     """The review threshold by conformal risk control, for a model whose other thresholds are set.
 
     If k of n defective photos pass, a new one like them does with a probability of at most (k + 1) / (n + 1). So k is
-    the most for which that stays within `max_passed`, and 0 where n is too small for any. A photo that is not recognised
-    passes at no threshold.
+    the most for which that stays within `max_passed`, and 0 where n is too small for any. A photo that is not
+    recognised passes at no threshold.
     """
     criteria = Criteria.of(model.classes, model.thresholds, model.defect_classes or model.classes, model)
     defects = criteria.is_defect
