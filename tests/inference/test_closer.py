@@ -130,7 +130,7 @@ def test_a_very_large_jpeg_is_decoded_in_full_only_for_a_small_piece(tmp_path, m
     pixels[200:320, 200:right] = 255
     Image.fromarray(pixels).save(tmp_path / "a.jpg", quality=95)
     monkeypatch.setattr(pyramid, "decode_photo", lambda *args, **more: calls.append(1) or decode_photo(*args, **more))
-    model = predictor(bright, views="closer", zoom=ZOOM.model_copy(update={"equipment_sizes": (80, 0)}))
+    model = predictor(bright, views="closer", zoom=ZOOM.model_copy(update={"equipment_sizes": (120, 0)}))
     (result,) = model.predict(tmp_path / "a.jpg")
     assert (result.width, result.height, len(calls)) == (961, 641, decodes)
     assert result.detections[0].box == pytest.approx((200, 200, right, 320), abs=6)

@@ -14,7 +14,7 @@ _VIEW_MARGIN, _BOX_MARGIN = 3, 0.05
 
 
 def fuse_views(backend: Backend, found: Found, is_defect: Array, views: Array, windows: Array, scales: Array) -> Found:
-    """One answer from N detections, best first, in the [N] `views` of [V,4] `windows` at [V] `scales`.
+    """Boxes ready for NMS, from N detections, best first, in the [N] `views` of [V,4] `windows` at [V] `scales`.
 
     The first window is the whole photo.
     """
@@ -46,7 +46,7 @@ def fuse_views(backend: Backend, found: Found, is_defect: Array, views: Array, w
     # Not a matrix product, which a GPU would round to TF32.
     sums = xp.stack([xp.sum(weights * found.boxes[:, side], axis=1) for side in range(4)], axis=1)
     boxes = sums / xp.maximum(xp.sum(weights, axis=1), 1e-30)[:, None]
-    return backend.nms(Found(boxes, scores, heads.labels), FUSION_IOU)
+    return Found(boxes, scores, heads.labels)
 
 
 def _as_float(xp: ModuleType, flags: Array) -> Array:

@@ -84,7 +84,8 @@ class Viewer:
             found, all_windows, views = self._pool(backend, coarse, windows)
             scales = xp.min(input_size / (all_windows[1:, 2:] - all_windows[1:, :2]), axis=1)
             is_defect = xp.take(xp.asarray(self.model.is_defect), found.labels)
-            return fuse_views(backend, found, is_defect, views, all_windows, xp.concatenate([scale[None], scales]))
+            voted = fuse_views(backend, found, is_defect, views, all_windows, xp.concatenate([scale[None], scales]))
+            return backend.nms(voted, self.model.nms_iou)
 
         return backend.cond(xp.sum(windows) > 0, fused, lambda: coarse)
 
