@@ -15,8 +15,8 @@ from benchmarks.our_models import open_on_cpu
 from benchmarks.peers.timing import seconds_per_call
 from benchmarks.reporting import new_parser, report
 from benchmarks.run_peer import interpreter, run_peer
+from tfdefect.api.convert import convert_dataset
 from tfdefect.datasets import load_dataset, select_split
-from tfdefect.datasets.convert import convert_dataset
 from tfdefect.evaluation import quick_score
 from tfdefect.evaluation.results_file import read_results
 from tfdefect.inference.predictor import Predictor
@@ -69,7 +69,7 @@ def main() -> None:
             options = (folder, *size, arguments.seconds, Path(converted, "data.yaml"), *arguments.formats)
             measured = run_peer("yolo_latency.py", weights, folder / "photos.json", *options)
         for one in measured:
-            found = read_results(Path(one["results"]), photos, dataset.classes, None)
+            found = read_results(Path(one["results"]), photos, dataset.classes, None).detections
             add_row(f"{name}, {one['runtime']}", found, one["seconds"])
         peer_ms[f"ratio to {name} as installed"] = 1000 * next(one["seconds"] for one in measured if one["installed"])
         peer_ms[f"ratio to {name} at its fastest"] = 1000 * min(one["seconds"] for one in measured)

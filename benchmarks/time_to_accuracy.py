@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.reporting import new_parser, report
 from benchmarks.run_peer import run_peer
+from tfdefect.api.convert import convert_dataset
 from tfdefect.datasets import load_dataset
-from tfdefect.datasets.convert import convert_dataset
 from tfdefect.evaluation import quick_score
 from tfdefect.evaluation.results_file import read_results
 from tfdefect.run_folder import RunFolder
@@ -58,9 +58,7 @@ def peer_curve(name: str, arguments: argparse.Namespace) -> Curve:
         epochs = run_peer("yolo_training.py", name, data, out, *conditions)
     photos, curve = dataset.splits["val"], []
     for epoch in epochs:
-        scores = quick_score(
-            photos, read_results(Path(epoch["results"]), photos, dataset.classes, None), dataset.classes
-        )
+        scores = quick_score(photos, *read_results(Path(epoch["results"]), photos, dataset.classes, None))
         curve.append((epoch["time"] - launch, 100 * (scores["map50"] or 0), 100 * (scores["ap"] or 0)))
     best = max(zip(curve, epochs, strict=True), key=lambda pair: pair[0][1])[1]
     Path(best["results"]).replace(out / "best-results.json")  # a row for `tfdefect study --results`

@@ -3,3 +3,7 @@
 
 class UserError(Exception):
     """A problem that the user can fix. Commands print its message, which names the cause, without a traceback."""
+
+
+class PartlyRead(UserError):
+    """A file is intact, but holds more pages or streams than were read."""

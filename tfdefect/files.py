@@ -1,24 +1,47 @@
 """Paths, locks, and writing files so that a crash leaves either the old content or the new."""
 
 import errno
+import hashlib
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from tfdefect.errors import UserError
+from tfdefect.output_folder import holds_our_pictures
 
 LOCK = ".lock"
 PARTIAL_PREFIX = ".partial-"
 PREVIOUS_PREFIX = ".previous-"
+MAX_NAME_BYTES = 255
 NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
 
 
 def as_paths(paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
     return tuple(os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths))
+
+
+def walk(folder: str | Path, on_error: Callable[[OSError], None]) -> Iterator[tuple[str, list[str]]]:
+    """Each folder once, in order and through links, with the names of its files. Hidden ones and ours are left out."""
+    visited: set[str] = set()
+    for parent, subfolders, names in os.walk(folder, followlinks=True, onerror=on_error):
+        if (real := os.path.realpath(parent)) in visited or holds_our_pictures(Path(parent)):
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
+        yield parent, sorted(name for name in names if not name.startswith("."))
+
+
+def fit_name(name: str, limit: int = MAX_NAME_BYTES) -> str:
+    """A file name of at most `limit` bytes. A longer one keeps its start and its suffix, and stays distinct."""
+    if len(encoded := os.fsencode(name)) <= limit:
+        return name
+    end = f"-{hashlib.sha256(encoded).hexdigest()[:12]}{Path(name).suffix[:8]}"
+    return encoded[: limit - len(os.fsencode(end))].decode(errors="ignore") + end
 
 
 @contextmanager
@@ -55,7 +78,7 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write a file or folder to, which takes the place of `path` once it is whole and on disk."""
-    partial, previous = (path.with_name(prefix + path.name) for prefix in (PARTIAL_PREFIX, PREVIOUS_PREFIX))
+    partial, previous = (path.with_name(fit_name(prefix + path.name)) for prefix in (PARTIAL_PREFIX, PREVIOUS_PREFIX))
     with writing(path):
         _remove(partial)
         try:

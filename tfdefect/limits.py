@@ -9,6 +9,9 @@ MAX_PHOTO_BYTES = 1 << 30
 MAX_LABEL_BYTES = 1 << 30
 MAX_YAML_BYTES = 1 << 20
 MAX_DOWNLOAD_BYTES = 2 << 30
+MAX_PAGES = 1000  # of a file that are counted
+# The 8-bit levels that a 16-bit photo must span, without this share of its values at either end.
+MIN_GREY_LEVELS, MIN_COLOUR_LEVELS, OUTLIER_PERCENT = 64, 16, 1
 PRE_NMS_TOP_K = 3000  # best (anchor, class) pairs of an image that go into NMS
 
 

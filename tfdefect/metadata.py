@@ -15,6 +15,7 @@ SAVED_MODEL_METADATA = "assets.extra/tfdefect.json"
 # Where validation says nothing about a class, err towards a second look rather than a missed defect.
 UNTUNED_THRESHOLD = 0.1
 MIN_EQUIPMENT_SCORE = 0.25  # below this, equipment gets no closer look, and so does not count as recognised
+DEFECT_SIZE = 64  # the diagonal that a median defect should have, in input pixels
 MAX_ENLARGEMENT = 4.0  # input pixels per photo pixel, beyond which a closer view shows only blur
 
 
@@ -77,8 +78,13 @@ class Metadata(BaseModel):
     familiarity: Familiarity | None = None
 
     @property
+    def defects(self) -> tuple[str, ...]:
+        """The defect classes; all, where none is named."""
+        return self.defect_classes or self.classes
+
+    @property
     def is_defect(self) -> list[bool]:
-        return [name in (self.defect_classes or self.classes) for name in self.classes]
+        return [name in self.defects for name in self.classes]
 
     @property
     def is_equipment(self) -> list[bool]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -76,6 +78,20 @@ class Dataset:
     def category_ids_of(self, split: str) -> tuple[int, ...]:
         """Each class's `category_id` in the label file of one split, and so in COCO results for that split."""
         return self.split_category_ids.get(split, self.category_ids)
+
+
+def with_unique_ids(photos: Sequence[Photo]) -> tuple[Photo, ...]:
+    """The photos with their own ids if those are all given and distinct, else numbered from 1.
+
+    YOLO tools take the stem of `12.jpg` for its id, so that photo gets 12, and no other does.
+    """
+    if len({photo.id for photo in photos} - {""}) == len(photos):
+        return tuple(photos)
+    stems = [int(stem) if (stem := photo.path.stem).isdecimal() else None for photo in photos]
+    counts = Counter(stems)
+    unused = (number for number in itertools.count(1) if number not in counts)
+    ids = (stem if stem is not None and counts[stem] == 1 else next(unused) for stem in stems)
+    return tuple(replace(photo, id=number) for photo, number in zip(photos, ids, strict=True))
 
 
 def relabel(photos: Sequence[Photo], old_names: Sequence[str], new_names: Sequence[str]) -> tuple[Photo, ...]:

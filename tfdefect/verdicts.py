@@ -59,8 +59,17 @@ class Criteria:
             is_defect,
             np.where(is_defect, math.inf, [own.get(name, math.inf) for name in class_names]),
             model.familiarity.max_distance if model.familiarity else math.inf,
-            not set(model.defect_classes or model.classes) <= set(model.untrained_classes),
+            not set(model.defects) <= set(model.untrained_classes),
         )
+
+    @classmethod
+    def for_model(cls, model: Metadata, thresholds: Sequence[float] | None = None) -> Criteria:
+        return cls.of(model.classes, thresholds or model.thresholds, model.defects, model)
+
+    @property
+    def min_defect_score(self) -> float:
+        """The lowest score at which some defect keeps a photo from passing."""
+        return float(self.review_thresholds[self.is_defect].min(initial=math.inf))
 
     def candidates(self, found: Detections) -> np.ndarray:
         """[N] bool: the doubtful defects, without those that mostly overlap a better defect: a spot needs one look."""
@@ -91,7 +100,7 @@ class Criteria:
         if (is_defect & (found.scores >= self.review_thresholds[found.labels])).any():
             notes = doubt, crowded * bool(cutoff >= self.thresholds[self.is_defect].min())
             return Status.FINDINGS if (is_defect & is_kept).any() else Status.REVIEW, "; ".join(filter(None, notes))
-        if cutoff >= self.review_thresholds[self.is_defect].min(initial=math.inf):
+        if cutoff >= self.min_defect_score:
             return Status.NOT_EXAMINED, crowded
         return Status.NOT_RECOGNISED if doubt else Status.NO_FINDINGS, doubt
 

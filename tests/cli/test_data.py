@@ -68,7 +68,7 @@ def test_check_names_every_problem_on_screen_and_page_and_exits_with_1(tmp_path,
     name = "<script>$x^</script>"
     samples = [
         Sample("a.jpg", [(name, [10, 10, 30, 30])], (3000, 300)),
-        Sample("b.jpg", [(name, [500, 1, 600, 9])]),
+        Sample("b.jpg", [(name, [500, 1, 600, 9]), ("other", [1, 1, 50, 50])]),
         Sample("c.jpg"),
     ]
     cut = make(tmp_path / "in", samples, "voc") / "c.jpg"

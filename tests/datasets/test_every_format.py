@@ -52,8 +52,9 @@ def test_byte_order_marks_and_crlf(tmp_path, kind):
 @pytest.mark.parametrize("kind", FORMATS)
 def test_labels_on_the_upright_view_of_a_rotated_photo_are_kept(tmp_path, kind):
     save(tmp_path / "a.jpg", orientation=6)
-    make(tmp_path, [Sample("a.jpg", BOX, size=(80, 100))], kind)
-    assert read(tmp_path) == ({"all": {"a.jpg": BOX}}, "", "")
+    found, errors, warnings = read(make(tmp_path, [Sample("a.jpg", BOX, size=(80, 100))], kind))
+    assert (found, errors) == ({"all": {"a.jpg": BOX}}, "")
+    assert "--exif ignored" in warnings if kind == "yolo" else not warnings  # YOLO states no size
 
 
 @pytest.mark.parametrize("kind", [kind for kind in FORMATS if kind != "yolo"])  # YOLO states no size

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tests.support.label_files import Sample, make, picture, save
+from tfdefect.api.convert import convert_dataset
 from tfdefect.config import preset
 from tfdefect.datasets import load_dataset
-from tfdefect.datasets.convert import convert_dataset
 from tfdefect.datasets.leaks.copies import find_similar
 from tfdefect.datasets.leaks.manifest import describe_splits, trained_on
 from tfdefect.datasets.prepare import prepare_for_training

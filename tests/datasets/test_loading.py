@@ -16,7 +16,7 @@ def read_box(folder, box, stated=(100, 80), **options):
     if not (folder / "a.png").exists():
         save(folder / "a.png")
     found, errors, warnings = read(make(folder, [Sample("a.png", [("nest", box)], stated)], "voc"), **options)
-    return [box for _, box in found["all"]["a.png"]], errors, warnings
+    return [box for _, box in found["all"]["a.png"]] if found else None, errors, warnings
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,6 @@ def read_box(folder, box, stated=(100, 80), **options):
         ([10.25, 20.5, 40.75, 30], (0, 0), [[10.25, 20.5, 40.75, 30]], ""),
         ([-2, 20, 103, 30], (100, 80), [[0, 20, 100, 30]], "clipped: 1"),
         ([40, 30, 10, 20], (100, 80), [[10, 20, 40, 30]], "swapped corners"),
-        ([10, 20, 10, 30], (100, 80), [], "without width or height"),
         ([10, 20, 90, 70], (50, 40), [[10, 20, 90, 70]], "kept as they are"),
         ([10, 20, 40, 30], (640, 360), [[10, 20, 40, 30]], "kept as they are"),
         ([20, 40, 180, 60], (200, 160), [[10, 20, 90, 30]], "scaled to the photo"),
@@ -35,6 +34,13 @@ def test_repairs_are_made_and_counted(tmp_path, box, stated, expected, warning):
     boxes, errors, warnings = read_box(tmp_path, box, stated)
     assert (boxes, errors) == (expected, "")
     assert warning in warnings and bool(warning) == bool(warnings)
+
+
+def test_a_box_without_area_is_left_out_and_does_not_make_its_photo_background(tmp_path):
+    line = ("nest", [10, 20, 10, 30])
+    found, errors, warnings = read(make(tmp_path, [Sample("a.jpg", [line]), Sample("b.jpg", [line, *BOX])]))
+    assert (found, errors) == ({"all": {"b.jpg": BOX}}, "")
+    assert "without width or height, left out: 2" in warnings and "not all read, left out: 1" in warnings
 
 
 @pytest.mark.parametrize("box", [[200, 20, 240, 30], [95, 20, 240, 30], [10, 20, "nan", 30], [10, 20, "x", 30]])

@@ -57,7 +57,7 @@ def test_a_line_becomes_a_box_and_a_photo_with_a_point_is_not_background(folder,
             write(folder / f"{name}.json", {"shapes": [shape]})
     found, errors, warnings = read(folder)
     assert (found, errors) == ({"all": {"a.jpg": [("crack", [5, 5, 40, 30])]}}, "")
-    assert "so is a photo with no other: 2" in warnings and "without labels" not in warnings
+    assert "not all read, left out: 2" in warnings and "without labels" not in warnings
 
 
 def test_label_studio_uploads_are_found_and_key_points_are_not_background(folder):

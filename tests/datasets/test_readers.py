@@ -59,13 +59,13 @@ class TestCoco:
 
     @pytest.mark.parametrize(
         ("change", "message"),
-        [({"category_id": 5}, "category_id 5 is not among"), ({"bbox": [1, 2]}, "not enough values")],
+        [({"category_id": 5}, "category_id 5 is not among"), ({"bbox": [1, 2]}, "its bbox has 2 values")],
     )
     def test_a_bad_annotation_is_named(self, tmp_path, change, message):
         labels = coco_labels([Sample("a.jpg", BOX)])
         labels["annotations"][0] |= change
         write(save(tmp_path / "a.jpg").with_name("labels.json"), labels)
-        assert f"labels.json (annotation 0): {message}" in read(tmp_path)[1]
+        assert f"labels.json (annotation 0 of a.jpg): {message}" in read(tmp_path)[1]
 
 
 class TestVoc:

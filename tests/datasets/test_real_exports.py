@@ -27,7 +27,7 @@ def test_real_exports(shared_data, folder, counts, photo, first):
 
 def test_the_tfrecord_sample_has_the_labels_of_the_voc_sample_but_no_photos(shared_data):
     folder = shared_data / "exports/roboflow-tfrecord"
-    assert "train_001.jpg, whose image/encoded is empty" in read(folder)[1]
+    assert "whose image/encoded is empty): train_001.jpg" in read(folder)[1]
     assert read(folder, labels_only=True)[0] == read(shared_data / "exports/roboflow-voc")[0]
 
 

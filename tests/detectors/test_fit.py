@@ -70,7 +70,7 @@ def test_evaluate_gives_the_loss_that_the_detector_defines(fitted):
 
 def test_predict_gives_boxes_in_the_pixels_of_its_images(fitted):
     found = fitted[0].predict(IMAGES.repeat(3, axis=1).repeat(3, axis=2), verbose=0)
-    assert found.keys() == {"boxes", "scores", "classes", "num_detections"}
+    assert found.keys() == {"boxes", "scores", "classes", "num_detections", "crowded"}
     for image, label in np.ndindex(2, 2):
         best = found["boxes"][image][found["classes"][image] == label][0]
         assert tfdefect.ops.iou(best, 3 * BOXES[image, label]) > 0.7

@@ -19,7 +19,7 @@ RESULT = {"image_id": 0, "category_id": 5, "bbox": [10, 20, 30, 40], "score": 0.
 def read(tmp_path):
     def read(content, photos=PHOTOS, category_ids=(0, 5, 2)):
         (tmp_path / "results.json").write_text(json.dumps(content), encoding="utf-8-sig")
-        return read_results(tmp_path / "results.json", photos, ["a", "b", "c"], category_ids)
+        return read_results(tmp_path / "results.json", photos, ["a", "b", "c"], category_ids).detections
 
     return read
 
@@ -63,7 +63,7 @@ def test_an_empty_list_is_no_detections(read):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"image_id": 3}, "result 2: image_id '3' is not a photo of this split"),
+        ({"image_id": 3}, "result 2: image_id 3 is not a photo of this split"),
         ({"category_id": 1}, "result 2: the labels have no category 1, only: 0 a, 5 b, 2 c"),
         ({"bbox": [1, 2, 3]}, "result 2: bbox"),
         ({"bbox": [10, 20, -3, 4]}, "result 2: bbox.*not -3"),

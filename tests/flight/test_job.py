@@ -13,10 +13,10 @@ from PIL import Image
 
 from tests.support.flights import BROKEN, INSULATOR, counting_predictor, numbered_flight, rows, save, statuses
 from tests.support.painted import dense, paint, predictor
+from tfdefect import output_folder
 from tfdefect.cli.main import main
 from tfdefect.errors import UserError
 from tfdefect.files import LOCK
-from tfdefect.flight import layout
 from tfdefect.flight.running import merge_shards
 from tfdefect.limits import PRE_NMS_TOP_K
 from tfdefect.metadata import Review
@@ -24,7 +24,7 @@ from tfdefect.threads import parallel_map, prefetch
 
 
 def assert_same_summaries(first, second):
-    for name in layout.SUMMARIES:
+    for name in output_folder.SUMMARIES:
         assert (first / name).read_bytes() == (second / name).read_bytes(), name
 
 
@@ -199,7 +199,7 @@ def test_a_killed_job_leaves_no_stale_table_and_continues(tmp_path):
     assert not (out / "photos.csv").exists()
     seen.clear()
     model.predict(flight, out)
-    assert len(seen) == 5
+    assert len(seen) == 4
     model.predict(flight, tmp_path / "unbroken")
     assert_same_summaries(out, tmp_path / "unbroken")
 
@@ -236,10 +236,10 @@ def test_other_results_are_never_overwritten_or_mixed_in(tmp_path):
             attempt()
     with FileLock(out / LOCK), pytest.raises(UserError, match="in use"):
         model.predict(flight, out)
-    (out / layout.JOURNAL).write_text("damaged" * 100)
+    (out / output_folder.JOURNAL).write_text("damaged" * 100)
     with pytest.raises(UserError, match="not a database"):
         model.predict(flight, out)
-    (out / layout.JOURNAL).unlink()
+    (out / output_folder.JOURNAL).unlink()
     with pytest.raises(UserError, match="would be overwritten"):
         model.predict(flight, out)
     assert (out / "photos.csv").read_bytes() == before
@@ -269,7 +269,7 @@ def test_no_photo_is_lost_between_shards(tmp_path):
             merge_shards(given, tmp_path / "merged")
     save(flight / "0.png")
     predictor().predict(flight, tmp_path / "later", shard=(2, 2))
-    with pytest.raises(UserError, match="differ: listing"):
+    with pytest.raises(UserError, match="differ: contents, listing"):
         merge_shards([first, tmp_path / "later"], tmp_path / "merged")
 
 

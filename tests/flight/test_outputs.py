@@ -39,8 +39,11 @@ def assert_labels_are_the_detections(folder):
     assert photos[NAMES[0]].boxes == pytest.approx(np.array([INSULATOR[1:5], BROKEN[1:5]]), abs=1e-3)
 
 
-def test_cvat_prelabels_come_back_as_labels_and_score_the_coco_results(flight, tmp_path):
-    (tmp_path / "out/cvat.xml").rename(flight / "annotations.xml")
+def test_cvat_prelabels_come_back_once_exported_and_score_the_coco_results(flight, tmp_path):
+    exported = (
+        (tmp_path / "out/cvat.xml").read_text(encoding="utf-8").replace("</task>", "</task><dumped>2027</dumped>")
+    )
+    (flight / "annotations.xml").write_text(exported, encoding="utf-8")
     assert_labels_are_the_detections(flight)
     assert evaluate(data=flight, predictions=tmp_path / "out/detections.json").metrics["coco"]["AP"] == pytest.approx(1)
 

@@ -1,20 +1,16 @@
 import os
+import resource
+import signal
 
-import cv2
+import numpy as np
 import pytest
 
 from tests.support.flights import counting_predictor, rows
-from tests.support.painted import paint, predictor
-from tfdefect.media.video import frame_rate, read_frames
-
-
-def film(path, frames=12, codec="HFYU", rate=4):
-    """Lossless by default. In frame `n` the defect is at x = n."""
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), rate, (96, 64))
-    for number in range(frames):
-        writer.write(paint((96, 64), (1, number, 40, number + 8, 48, 0.8))[..., ::-1].copy())
-    writer.release()
-    return path
+from tests.support.painted import predictor
+from tests.support.videos import film, pan
+from tfdefect.cli.main import main
+from tfdefect.errors import UserError
+from tfdefect.media.video import read_frames
 
 
 def sightings(inspection):
@@ -27,7 +23,7 @@ def test_frames_get_rows_and_an_annotated_video(tmp_path, name):
     assert sightings(inspection) == [(number, number / 4, number) for number in range(0, 12, 2)]
     assert inspection.unexamined == 0
     annotated = tmp_path / f"out/annotated/{name}.mp4"
-    assert (len(list(read_frames(annotated))), frame_rate(annotated)) == (6, 2)
+    assert [frame.seconds for frame in read_frames(annotated)] == [number / 2 for number in range(6)]
     assert "<image" not in (tmp_path / "out/cvat.xml").read_text()
 
 
@@ -40,7 +36,7 @@ def test_a_video_that_is_cut_short_says_so(tmp_path, name):
         assert [result.frame for result in frames] == list(range(len(frames)))
         assert 3 < len(frames) < 9
         assert last.status == "unreadable"
-        assert f"only {len(frames)} of its 12 frames" in last.note
+        assert f"{len(frames)} frames could be read" in last.note
 
 
 def test_an_interrupted_video_continues_at_its_frame(tmp_path):
@@ -53,11 +49,40 @@ def test_an_interrupted_video_continues_at_its_frame(tmp_path):
     assert len(seen) == 7
 
 
-@pytest.mark.parametrize("suffix", ["ts", "m2ts", "mpg"])
-def test_a_stream_without_a_length_never_passes_as_complete(tmp_path, suffix):
-    path = film(tmp_path / f"line.{suffix}", 60, "mpg2", 25)
-    *_, last = predictor().predict(path, every=10)
-    assert last.examined and "may be incomplete" in last.note
-    os.truncate(path, path.stat().st_size - 101)
-    *_, last = predictor().predict(path, every=10)
-    assert "may be incomplete" in last.note if suffix == "mpg" else last.status == "unreadable"
+def test_the_exit_code_says_whether_all_of_each_video_was_examined(tmp_path, monkeypatch):
+    monkeypatch.setattr("tfdefect.api.predict.load", lambda *_, **__: predictor())
+    os.truncate(cut := pan(tmp_path / "cut.mkv", live="1"), cut.stat().st_size * 2 // 3)
+    whole = pan(tmp_path / "trimmed.mp4", range(-6, 34)), pan(tmp_path / "sound.mkv", sound=3)
+    for path, status in {cut: "unreadable", pan(tmp_path / "two.mkv", streams=2): "not examined"}.items():
+        assert main(["predict", "model", str(path), "--out", str(tmp_path / path.stem), "--every", "100"]) == 1
+        assert rows(tmp_path / path.stem / "photos.csv")[-1]["status"] == status
+    assert main(["predict", "model", *map(str, whole), "--out", str(tmp_path / "whole"), "--every", "100"]) == 0
+
+
+def test_a_cut_video_may_be_copied_again_but_not_replaced_by_another(tmp_path):
+    path, out = film(tmp_path / "line.avi"), tmp_path / "out"
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) * 2 // 3])
+    assert predictor().predict(path, out, annotate=True).unexamined == 1
+    with pytest.raises(UserError, match="another flight"):
+        predictor().predict(pan(path, codec="mpeg4"), out)
+    path.write_bytes(whole)
+    assert len(sightings(predictor().predict(path, out, annotate=True))) == 12
+    assert len(list(read_frames(out / "annotated/line.avi.mp4"))) == 12
+
+
+def test_an_annotated_video_that_could_not_be_written_whole_fails_the_job_and_a_rerun_mends_it(tmp_path, monkeypatch):
+    path, out = pan(tmp_path / "line.mp4", range(100)), tmp_path / "out"
+    predictor().predict(path, out)
+    noise = np.random.default_rng(0).integers(0, 256, (100, 240, 320, 3), np.uint8)  # the largest output by far
+    monkeypatch.setattr("tfdefect.flight.visualization.draw_result", lambda result, *_: noise[result.frame])
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 21, limits[1]))
+    try:
+        with pytest.raises(UserError, match=r"line\.mp4\.mp4 could not be written"):
+            predictor().predict(path, out, annotate=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits), signal.signal(signal.SIGXFSZ, handler)
+    assert not list((out / "annotated").iterdir())
+    predictor().predict(path, out, annotate=True)
+    assert len(list(read_frames(out / "annotated/line.mp4.mp4"))) == 100

@@ -5,12 +5,12 @@ import zlib
 import cv2
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, TiffImagePlugin
 
 from tests.support.label_files import picture, save
 from tfdefect.errors import UserError
 from tfdefect.limits import MAX_PHOTO_BYTES
-from tfdefect.media.photos import decode_photo, read_header, read_photo
+from tfdefect.media.photos import count_pages, decode_photo, read_header, read_photo
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
@@ -56,6 +56,7 @@ def test_real_drone_photos(shared_data):
     path = min(path for path in (shared_data / "drone").iterdir() if path.suffix.lower() == ".jpg")
     assert read_header(path)[:2] == (4000, 2250)
     assert read_photo(path, min_size=256).shape == (282, 500, 3)
+    assert count_pages(path) == 1
 
 
 DAMAGE = {
@@ -145,10 +146,85 @@ def test_12_bit_data_in_a_16_bit_file_is_refused(suffix, channels):
         return cv2.imencode(suffix, np.full((8, 8, channels), value, np.uint16))[1].tobytes()
 
     assert decode_photo(file(4096), "a").max() == 16
-    with pytest.raises(UserError, match=r"^a: a 16-bit file with every value under 4096"):
+    with pytest.raises(UserError, match=r"^a: its 16-bit values lie in so narrow a band"):
         decode_photo(file(4095), "a")
 
 
 def test_a_raw_files_preview_is_not_taken_for_the_photo(tmp_path):
     with pytest.raises(UserError, match=r"a\.tif: a raw file"):
         read_photo(save(tmp_path / "a.tif", tiffinfo={50706: b"\1\4\0\0"}))
+
+
+ENCODINGS = [
+    ("PNG", {}),
+    ("WEBP", {}),
+    ("WEBP", {"lossless": True}),
+    ("BMP", {}),
+    ("TIFF", {}),
+    *(("TIFF", {"compression": name}) for name in ("tiff_lzw", "tiff_adobe_deflate")),
+]
+
+
+def encode(pixels, kind, **options):
+    Image.fromarray(pixels).save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(("kind", "options"), ENCODINGS)
+def test_zeros_from_an_interrupted_copy_are_never_taken_for_pixels(kind, options):
+    rng = np.random.default_rng(0)
+    data = encode(picture(size=(160, 120)) // 2 + rng.integers(1, 60, (120, 160, 3), np.uint8), kind, **options)
+    for start in [len(data) // 2, *rng.integers(len(data) // 5, len(data) * 4 // 5, 10)]:
+        for end in (len(data), start + len(data) // 8):
+            with pytest.raises(UserError, match=r"^a: "):
+                decode_photo(data[:start] + bytes(end - start) + data[end:], "a")
+
+
+@pytest.mark.parametrize(("kind", "options"), ENCODINGS)
+def test_black_borders_and_padding_are_no_damage(kind, options):
+    letterboxed = np.pad(picture(size=(160, 60)), [(40, 100), (0, 0), (0, 0)])
+    slanted = np.asarray(Image.fromarray(letterboxed).rotate(4))
+    for pixels in (letterboxed, slanted, np.zeros((600, 800, 3), np.uint8)):
+        decoded = decode_photo(encode(pixels, kind, **options) + bytes(100), "a")
+        assert np.abs(decoded.astype(int) - pixels).mean() < 3
+
+
+@pytest.mark.parametrize(("suffix", "channels"), [(".tif", 1), (".png", 1), (".tif", 3)])
+@pytest.mark.parametrize(("low", "span"), [(29200, 230), (7440, 220), (25000, 9000)])
+def test_radiometric_values_are_refused_with_the_cause_despite_dead_pixels(suffix, channels, low, span):
+    values = np.random.default_rng(0).integers(low, low + span, (60, 80, 1), np.uint16).repeat(channels, 2)
+    values[0, 0], values[2, 2] = 0, 65535
+    with pytest.raises(UserError, match="so narrow a band"):
+        decode_photo(cv2.imencode(suffix, values)[1].tobytes(), "a")
+
+
+def test_16_bit_photos_that_lose_little_are_read():
+    misty = picture() // 20 + 150
+    for values in (picture().astype(np.uint16) * 256 + picture(1), misty.astype(np.uint16) * 257):
+        np.testing.assert_array_equal(
+            decode_photo(cv2.imencode(".tif", values[..., ::-1])[1].tobytes(), "a"), values >> 8
+        )
+
+
+def test_floating_point_samples_are_not_called_damaged():
+    with pytest.raises(UserError, match=r"^a: its signed or 32-bit samples"):
+        decode_photo(encode(np.full((8, 8), 21.5, np.float32), "TIFF"), "a")
+
+
+@pytest.mark.parametrize("suffix", ["tif", "webp", "png", "mpo"])
+def test_pages_are_counted(tmp_path, suffix):
+    others = [Image.fromarray(picture(seed)) for seed in (1, 2)]
+    assert count_pages(save(tmp_path / f"a.{suffix}", save_all=True, append_images=others)) == 3
+    assert count_pages(save(tmp_path / f"b.{suffix}")) == 1
+
+
+def test_previews_are_not_pages(tmp_path):
+    preview = Image.fromarray(picture(size=(10, 8)))
+    mpo = save(tmp_path / "a.mpo", save_all=True, append_images=[preview])
+    assert count_pages(mpo) == 1
+    mpo.write_bytes(mpo.read_bytes().rpartition(b"\xff\xd8")[0])  # as an editor leaves it
+    assert count_pages(mpo) == 1
+    with TiffImagePlugin.AppendingTiffWriter(save(tmp_path / "a.tif")) as tiff:
+        preview.save(tiff, "TIFF", tiffinfo={254: 1})
+        tiff.newFrame()
+    assert count_pages(tmp_path / "a.tif") == 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class DataCheck:
-    """The result of `check_data`. Printing it shows the counts and every problem."""
+    """The result of `check_data`. Printing it shows the counts and the first problems of each kind."""
 
     dataset: Dataset
     problems: Problems
@@ -92,7 +92,7 @@ class DataCheck:
 
 
 def check_data(
-    data: DataPaths, *, model: str = "cstd-lite", size: tuple[int, int] | None = None, format: str | None = None
+    data: DataPaths, *, model: str = "cstd-lite", size: tuple[int, int] | None = None, **layout: Any
 ) -> DataCheck:
     """Check a data set's labels and photos, and compare its box sizes with a model's input and anchors.
 
@@ -100,7 +100,7 @@ def check_data(
         data: A folder or label file, or several to merge.
         model: The preset whose input size and anchors are used.
         size: The input's (height, width) in pixels, instead of the preset's.
-        format: The label format, such as `"coco"`. Needed only where the files match two formats.
+        **layout: `format`, `photos`, `labels`, `classes` and `exif`, as for `load_dataset`.
 
     Returns:
         A `DataCheck`. Errors in the data are listed in its `problems`, not raised.
@@ -111,7 +111,7 @@ def check_data(
         >>> check.picture(0).show()
     """
     config = preset(model).with_settings({"model.size": size} if size else {})
-    dataset, problems = check_dataset(data, format)
+    dataset, problems = check_dataset(data, **layout)
     training = dataset.splits.get("train") or sum(dataset.splits.values(), ())
     box_stats = None
     if len(target_labels(training)):

@@ -16,17 +16,17 @@ from tqdm.auto import tqdm
 
 from tfdefect.api.predict import TrainedModel, load
 from tfdefect.datasets import load_dataset, select_split
-from tfdefect.datasets.equipment import infer_defect_classes
 from tfdefect.datasets.leaks.fingerprints import fingerprint
 from tfdefect.datasets.leaks.manifest import trained_on
-from tfdefect.datasets.loading import DataPaths, with_unique_ids
-from tfdefect.datasets.parsing import read_json
+from tfdefect.datasets.loading import DataPaths
+from tfdefect.equipment.classes import infer_defect_classes, names_damage
 from tfdefect.errors import UserError
 from tfdefect.evaluation import Evaluation, score
 from tfdefect.evaluation.results_file import read_results
 from tfdefect.inference.pyramid import read_picture
 from tfdefect.inference.views.viewer import Tiles, Viewer, check_tiles
-from tfdefect.records import Dataset, Detections, Examined, Photo, relabel
+from tfdefect.parsing import read_json
+from tfdefect.records import Dataset, Detections, Examined, Photo, relabel, with_unique_ids
 from tfdefect.run_folder import RunFolder
 from tfdefect.threads import parallel_map
 
@@ -42,10 +42,10 @@ def evaluate(
     predictions: str | os.PathLike[str] | None = None,
     split: str | None = None,
     out: str | os.PathLike[str] | None = None,
-    format: str | None = None,
     tiles: Tiles = "auto",
     threshold: float | None = None,
     defect_classes: Sequence[str] | None = None,
+    **layout: Any,
 ) -> Evaluation:
     """Score a model, or a file of detections, on labelled photos.
 
@@ -55,9 +55,9 @@ def evaluate(
         predictions: A COCO results file, instead of a model.
         split: By default `val`, else `test`, else the only one.
         out: A folder for `metrics.json` and `report.html`.
-        format: The label format, where two would fit.
         tiles: `auto` (the model's own views), `off`, `closer`, or the scale of tiles in input pixels per photo pixel.
         threshold, defect_classes: Replace the model's own.
+        **layout: `format`, `photos`, `labels`, `classes` and `exif`, as for `load_dataset`.
 
     Returns:
         The `Evaluation`, whose `metrics` hold mAP50, AP50-95 and the figures by class and by photo.
@@ -75,7 +75,7 @@ def evaluate(
             raise UserError(f"{out} is a run folder, whose own report would be lost. Choose another --out.")
         Path(out).mkdir(parents=True, exist_ok=True)
     log.info("Reading the labels.")
-    dataset = load_dataset(data, format)
+    dataset = load_dataset(data, **layout)
     source = model.source if isinstance(model, TrainedModel) else model
     run = _run_of(source)
     record = read_json(run.splits) if run else _splits_of_detector(source)
@@ -88,9 +88,14 @@ def evaluate(
     defects = infer_defect_classes(dataset.classes, [photo for part in dataset.splits.values() for photo in part])
     detections: Sequence[Detections]
     if model is None:
-        path, class_names, thresholds, own = Path(str(predictions)), dataset.classes, None, None
+        path, thresholds, own = Path(str(predictions)), None, None
         merged = len({photo.source for part in dataset.splits.values() for photo in part}) > 1
-        detections = read_results(path, photos, class_names, None if merged else dataset.category_ids_of(split))
+        ids = None if merged else dataset.category_ids_of(split)
+        detections, class_names = read_results(path, photos, dataset.classes, ids)
+        if unlabelled := class_names[len(dataset.classes) :]:
+            labels = sorted({label for found in detections for label in found.labels.tolist()})
+            notes += _class_notes([class_names[label] for label in labels], dataset.classes, is_model=False)
+            defects += tuple(filter(names_damage, unlabelled))  # equipment would flag every photo, and hide the misses
         lowest = min((found.scores[-1] for found in detections if len(found)), default=0)
         if lowest > CUT_RESULTS:
             notes.append(f"The lowest score is {lowest:.2f}. AP is understated where results are cut at a threshold.")
@@ -163,13 +168,15 @@ def _held_out_by_run(dataset: Dataset, record: dict[str, Any]) -> dict[str, tupl
     return {"val": with_unique_ids(held_out)} if whole else {}
 
 
-def _class_notes(detected: Sequence[str], labelled: Sequence[str]) -> list[str]:
-    if labelled and not set(detected) & set(labelled):
+def _class_notes(detected: Sequence[str], labelled: Sequence[str], is_model: bool = True) -> list[str]:
+    """A results file does not show which classes its model knows, but `Broken` beside `broken` is a misspelling."""
+    misspelt = {name.casefold() for name in {*detected} - {*labelled}} & {name.casefold() for name in labelled}
+    if labelled and not set(detected) & set(labelled) and (is_model or misspelt):
         raise UserError(
             f"The model's classes ({', '.join(detected)}) and the data's ({', '.join(labelled)}) share no name."
         )
     notes = []
-    if unknown := [name for name in labelled if name not in detected]:
+    if is_model and (unknown := [name for name in labelled if name not in detected]):
         notes.append(f"The model does not know {', '.join(unknown)}, so every such object counts as missed.")
     if unlabelled := [name for name in detected if name not in labelled]:
         notes.append(f"The data has no class {', '.join(unlabelled)}, so every such detection counts as a false alarm.")

@@ -4,7 +4,7 @@ import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from tfdefect.api.evaluate import evaluate
 from tfdefect.api.predict import TrainedModel
@@ -69,10 +69,10 @@ def export(
     _refuse_bad_request(model, format, out, precision)
     announce_starter(model)
     max_drop = MAX_DROPS[precision] if max_drop is None else max_drop
-    label_format = None
+    layout: dict[str, Any] = {}
     if precision == "int8" and not data:
-        data, label_format = _data_of_run(RunFolder(model))
-    dataset = load_dataset(data, label_format) if data else None
+        data, layout = _data_of_run(RunFolder(model))
+    dataset = load_dataset(data, **layout) if data else None
     source = ExportSource(model)
 
     from tfdefect.exporting.writing import exporting, synthetic_images  # after TensorFlow's quiet start
@@ -85,7 +85,7 @@ def export(
         images = synthetic_images(source)
 
     def map50(runtime: Runtime) -> float:
-        scored = evaluate(TrainedModel(runtime, source.metadata, source=model), data, format=label_format)
+        scored = evaluate(TrainedModel(runtime, source.metadata, source=model), data, **layout)
         if scored.metrics["map50"] is None:
             raise UserError("The validation photos hold no labelled object, so the export cannot be scored on them.")
         return scored.metrics["map50"]
@@ -124,8 +124,8 @@ def _refuse_bad_request(model: Path, format: str, out: Path, precision: Precisio
         converted.require(converted.modules[0])
 
 
-def _data_of_run(run: RunFolder) -> tuple[DataPaths, str | None]:
-    """The paths and label format of the data that a run trained on."""
+def _data_of_run(run: RunFolder) -> tuple[DataPaths, dict[str, Any]]:
+    """The paths and layout of the data that a run trained on."""
     advice = "INT8 needs labelled photos, to calibrate on and to be scored on. Give them with --data."
     if not run.record.is_file():
         raise UserError(advice)
@@ -133,4 +133,4 @@ def _data_of_run(run: RunFolder) -> tuple[DataPaths, str | None]:
     # A name such as "cplid" is no path; the run made the others absolute.
     if missing := [path for path in map(Path, paths) if path.name != str(path) and not path.exists()]:
         raise UserError(f"The run's data is no longer at {missing[0]}. {advice}")
-    return paths, read_config(run.config).data.format
+    return paths, read_config(run.config).data.layout

@@ -13,11 +13,11 @@ import tensorflow as tf
 from tfdefect.api.train import backbone_setting
 from tfdefect.config import Config, preset
 from tfdefect.datasets import select_split
-from tfdefect.datasets.equipment import defect_classes_of
 from tfdefect.datasets.leaks.manifest import describe_splits
 from tfdefect.datasets.loading import DataPaths
 from tfdefect.datasets.prepare import prepare_for_training
 from tfdefect.detectors import Detector, build_detector
+from tfdefect.equipment.classes import defect_classes_of
 from tfdefect.errors import UserError
 from tfdefect.metadata import default_metadata
 from tfdefect.pipeline.keras_format import from_batch

@@ -4,6 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
+from tfdefect.cli.layout_options import add_layout_options, pop_layout
 from tfdefect.config import PRESETS
 
 log = logging.getLogger(__name__)
@@ -15,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     convert = actions.add_parser("convert", help="Write a data set, photos included, in another label format.")
     for action in (check, convert):
         action.add_argument("paths", nargs="+", metavar="PATH", help="a folder or a label file; several are merged")
-        action.add_argument("--format", help="the label format, such as coco or voc; needed only where two fit")
+        add_layout_options(action)
 
     add = check.add_argument
     presets = ", ".join(PRESETS)
@@ -41,19 +42,19 @@ def run(arguments: argparse.Namespace) -> int:
 def _check(arguments: argparse.Namespace) -> int:
     from tfdefect.api.check import check_data
 
-    check = check_data(arguments.paths, model=arguments.model, size=arguments.size, format=arguments.format)
+    check = check_data(arguments.paths, model=arguments.model, size=arguments.size, **pop_layout(vars(arguments)))
     page = check.write_page(arguments.out / "data.html", f"Data check: {', '.join(arguments.paths)}")
     print(f"{check}\n\nPage: {page}")
     return int(check.problems.has_errors)
 
 
 def _convert(arguments: argparse.Namespace) -> int:
-    from tfdefect.datasets.convert import convert_dataset
+    from tfdefect.api.convert import convert_dataset
     from tfdefect.datasets.statistics import split_table
     from tfdefect.tables import text_table
 
     dataset = convert_dataset(
-        arguments.paths, arguments.to, arguments.out, format=arguments.format, wrong_size=arguments.wrong_size
+        arguments.paths, arguments.to, arguments.out, wrong_size=arguments.wrong_size, **pop_layout(vars(arguments))
     )
     print(f"{text_table(split_table(dataset))}\n\nWritten as {arguments.to} to {arguments.out}")
     return 0

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from tfdefect.cli.layout_options import add_layout_options
 from tfdefect.cli.prediction_options import add_prediction_options
 
 
@@ -14,9 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", action="append", required=True, metavar="PATH", help="labelled photos; repeat to merge")
     add("--split", metavar="NAME", help="default: val, else test, else the only one")
     add("--out", type=Path, metavar="DIR", help="write metrics.json and report.html here")
-    add("--format", metavar="NAME", help="the label format, where two fit")
     add("--defect", dest="defect_classes", action="append", metavar="CLASS", help="makes a photo defective; repeatable")
     add_prediction_options(parser)
+    add_layout_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

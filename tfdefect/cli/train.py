@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from tfdefect.api.train import train
+from tfdefect.cli.layout_options import add_layout_options, pop_layout
 from tfdefect.config import PRESETS
 from tfdefect.training.distributed.tf_config import read_worker
 
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--config", type=Path, metavar="FILE", help="YAML settings, such as another run's config.yaml")
     add("--set", type=setting, nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="e.g. train.rate=1e-3")
     add("--resume", action="store_true", help="continue the run in --out")
+    add_layout_options(parser)
 
 
 def setting(text: str) -> tuple[str, Any]:
@@ -35,7 +37,8 @@ def setting(text: str) -> tuple[str, Any]:
 
 def run(arguments: argparse.Namespace) -> int:
     options = dict(vars(arguments))
-    result = train(settings=dict(options.pop("set")), **options)
+    layout = {f"data.{name}": value for name, value in pop_layout(options).items()}
+    result = train(settings=dict(options.pop("set")) | layout, **options)
     if not read_worker().is_chief:
         print("Finished. The chief has written the run folder.")
         return 0

@@ -1,7 +1,7 @@
 """The sections of a config that every detector shares. docs/settings.md is generated from the descriptions."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -43,6 +43,12 @@ class TileSettings(Settings):
 
 class DataSettings(Settings):
     format: str | None = setting(None, "The label format, needed only where two would fit.")
+    photos: str | None = setting(None, "The photos' folder, where it is not found or not all photos are wanted.")
+    labels: str | None = setting(None, "The labels' folder or file, where it is not found or there are several.")
+    classes: str | None = setting(None, "The file with YOLO's class names, where it is not found or there are several.")
+    exif: Literal["applied", "ignored"] | None = setting(
+        None, "What the labelling tool did with EXIF orientation, where the labels cannot tell; null: infer it."
+    )
     val_fraction: Fraction = setting(0.2, "Validation split: the fraction held out if the data has none.")
     split_seed: Index = setting(0, "Random seed of that split, and of the folds.")
     group_by: str | None = setting(None, "Group split: what keeps photos on one side; see docs/data.md.")
@@ -54,6 +60,11 @@ class DataSettings(Settings):
         if self.folds == 1 or self.fold >= max(self.folds, 1):
             raise ValueError("folds is 0 or at least 2, and fold counts from 0 to folds - 1")
         return self
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """The options of `load_dataset` that are set."""
+        return self.model_dump(include={"format", "photos", "labels", "classes", "exif"}, exclude_none=True)
 
 
 class TrainSettings(Settings):

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from tfdefect.datasets.boxes import WrongSize
 from tfdefect.datasets.leaks.copies import SimilarPair, find_similar
 from tfdefect.datasets.leaks.fingerprints import fingerprint
 from tfdefect.datasets.loading import DataPaths, index_dataset
@@ -15,11 +15,9 @@ from tfdefect.records import Dataset, Photo
 from tfdefect.threads import map_with_progress
 
 
-def verify_dataset(
-    paths: DataPaths, format: str | None = None, wrong_size: WrongSize | None = None
-) -> tuple[Dataset, Problems]:
+def verify_dataset(paths: DataPaths, **options: Any) -> tuple[Dataset, Problems]:
     """Index a data set and decode every photo once. The result holds only the intact photos."""
-    dataset, problems = index_dataset(paths, format, wrong_size)
+    dataset, problems = index_dataset(paths, **options)
 
     def decode_error(photo: Photo) -> UserError | None:
         try:
@@ -38,9 +36,9 @@ def verify_dataset(
     return replace(dataset, splits=splits), problems
 
 
-def check_dataset(paths: DataPaths, format: str | None = None) -> tuple[Dataset, Problems]:
+def check_dataset(paths: DataPaths, **layout: Any) -> tuple[Dataset, Problems]:
     """A data set with the splits that it came with, and all its problems."""
-    dataset, problems = verify_dataset(paths, format)
+    dataset, problems = verify_dataset(paths, **layout)
     train, unsplit, val, test = (dataset.splits.get(name, ()) for name in ("train", "all", "val", "test"))
     find_leaks(train + unsplit, val + test, problems)
     check_splits(dataset, problems)

@@ -1,13 +1,15 @@
 """What every reader returns: labels as written in the files, not yet validated against the photos."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Box = tuple[float, float, float, float]  # xyxy
 NO_SPLIT = ""  # the split of a labelled photo that the data set's split lists leave out
+MAX_FRACTION = 1.5  # a box may overshoot its photo a little; beyond this, the values are pixels
+ROTATION_FIELDS = "rotation", "angle", "theta"
 
 
 class RawObject(NamedTuple):
@@ -31,7 +33,8 @@ class RawPhoto:
     id: int | str | None = None
     reference: str = ""  # the path by which the label refers to the photo
     name: str | None = None  # for a photo that was stored inside its label file
-    incomplete: bool = False  # a shape was skipped, so the photo is not background even if it has no box
+    incomplete: bool = False  # a label was not read, so the photo is not background even if it has no box
+    scope: str = ""  # the label file, or the folder of a format with a file a photo: what one export wrote
 
 
 @dataclass
@@ -39,11 +42,32 @@ class RawLabels:
     photos: list[RawPhoto] = field(default_factory=list)
     class_names: list[str] = field(default_factory=list)  # in declared order; undeclared ones are added later
     category_ids: dict[str, dict[str, int]] = field(default_factory=dict)  # split -> class name -> id
+    declared: dict[str, set[str]] = field(default_factory=dict)  # scope -> the classes that it lists
 
     def add_categories(self, split: str, names: dict[int, str]) -> None:
         """Add the classes that one split's label file lists, by their ids."""
         self.class_names += names.values()
         self.category_ids.setdefault(split, {name: number for number, name in names.items()})
+
+
+def numbers(values: Iterable[Any]) -> list[float]:
+    try:
+        return [float(value := item) for item in values]
+    except ValueError:
+        raise ValueError(f"{value!r:.40} is not a number") from None
+
+
+def refuse_rotation(fields: Mapping[str, Any]) -> None:
+    """For the fields that a reader has no use for. Tools differ in an angle's unit and pivot, so none is guessed."""
+    for key in fields.keys() & ROTATION_FIELDS:
+        if any(numbers([str(fields[key] or 0).replace(",", ".").strip() or 0])):
+            raise ValueError(f"a box with {key} {fields[key]}, which this format does not define; export polygons")
+
+
+def turn_box(box: Box, degrees: float) -> Box:
+    """The bounding box of a rectangle that is rotated about its centre, as CVAT does it."""
+    x0, y0, x1, y1 = box
+    return rotated_box(((x0 + x1) / 2, (y0 + y1) / 2), ((x1 - x0) / 2, (y1 - y0) / 2), degrees) if degrees else box
 
 
 def polygon_box(points: Iterable[Sequence[float]]) -> Box:

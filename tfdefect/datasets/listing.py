@@ -6,13 +6,16 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
+from urllib.parse import unquote
 
+from tfdefect.config.sections import DataSettings
 from tfdefect.datasets.labels import RawPhoto
 from tfdefect.datasets.problems import Problems, location
 from tfdefect.errors import UserError
+from tfdefect.files import walk
 from tfdefect.media.photos import PHOTO_SUFFIXES
 
 _SPLIT_PATTERNS = [
@@ -22,7 +25,8 @@ _SPLIT_PATTERNS = [
         "(?P<val>eval(?:uation)?|dev)|(?P<test>h[oe]ld[ _-]?out)",  # lower priority, as in `test-dev`
     )
 ]
-_SKIPPED_FOLDERS = (".", "__MACOSX", "SegmentationClass", "SegmentationObject")  # VOC's masks are not photos
+_MASK_FOLDERS = ("SegmentationClass", "SegmentationObject")  # VOC's masks are not photos
+_UPLOAD_PREFIX = re.compile(r"^(?!20\d\d[01]\d[0-3]\d)[0-9a-f]{8}(?:-|__)")  # Label Studio's, which is no date
 
 
 @lru_cache(maxsize=4096)
@@ -47,32 +51,42 @@ def infer_source_splits(names: Sequence[str]) -> list[str]:
 class Listing:
     """The files under a folder; or one label file, with the photos around it."""
 
-    def __init__(self, path: Path, problems: Problems, *, labels_only: bool = False) -> None:
-        if not path.exists():
-            raise UserError(f"{path}: no such file or folder")
-        path = Path(os.path.abspath(path))  # noqa: PTH100 - `resolve` would follow a link out of the data set
-        self.problems = problems
+    def __init__(self, path: Path, problems: Problems, layout: DataSettings, *, labels_only: bool = False) -> None:
+        path, self.problems = _locate(Path(), path), problems
         self.labels_only = labels_only  # assume that every referenced photo exists
         self.file = path if path.is_file() else None
         self.root = path.parent if self.file else path
         if self.file and self.root.name.lower() in ("annotations", "labels"):
             self.root = self.root.parent
         self._prefix = str(self.root).rstrip(os.sep) + os.sep
+        given = layout.photos, layout.labels, layout.classes
+        self.photo_folder, self.labels, self.classes = (_locate(self.root, name) if name else None for name in given)
+        if self.labels and self.labels.is_file():
+            self.file, self.labels = self.labels, None
+        self._folders = [self.root, *filter(None, [self.labels])]
+        self._walk, self._index = cache(self._walk_folder), cache(self._index_photos)
 
     def label_files(self, *suffixes: str, containing: bytes | None = None) -> list[Path]:
         """Files with one of these suffixes, and with a match for the pattern `containing` near their start."""
         if self.file and _suffix(self.file.name) not in suffixes:
             return []
-        files = [self.file] if self.file else self.files(*suffixes)
+        files = [self.file] if self.file else self.files(*suffixes, under=self.labels)
         return [file for file in files if containing is None or head_matches(file, containing)]
 
-    def files(self, *suffixes: str) -> list[Path]:
-        """Every file under the root with one of these lower-case suffixes, in a fixed order."""
-        return [file for suffix in sorted(suffixes) for file in self._by_suffix.get(suffix, ())]
+    def files(self, *suffixes: str, under: Path | None = None) -> list[Path]:
+        """Every file with one of these lower-case suffixes, in a fixed order."""
+        trees = map(self._walk, [under] if under else self._folders)
+        return list(dict.fromkeys(file for tree in trees for suffix in sorted(suffixes) for file in tree[suffix]))
 
     @cached_property
     def photos(self) -> list[Path]:
-        return self.files(*PHOTO_SUFFIXES)
+        return self.files(*PHOTO_SUFFIXES, under=self.photo_folder)
+
+    def add_folders(self, folders: Iterable[Path]) -> None:
+        """Widen the data set to folders outside its root."""
+        self._folders += filter(Path.is_dir, folders)
+        vars(self).pop("photos", None)
+        self._index.cache_clear()
 
     def name_of(self, path: Path) -> str:
         """A path relative to the root, with forward slashes."""
@@ -88,98 +102,84 @@ class Listing:
         """The same for a file that labels many photos, whose own name may indicate the split too."""
         return infer_split(file.stem, *self.name_of(file).split("/")[:-1])
 
-    def find_photo(self, name: str, label_file: Path, split: str = "all") -> Path | None:
-        """The photo that `label_file` refers to as `name`, which may lack its suffix or be from another computer."""
+    def match(self, label_file: Path, split: str, *names: str, line: int | str | None = None) -> RawPhoto | None:
+        """The photo that the first of a label's `names` to fit one refers to. A missing photo is reported."""
+        for name in names[-1:] if self.labels_only else names:
+            if path := self.find_photo(name, label_file, split, names[-1]):
+                return RawPhoto(path, split, label_file, reference=names[0], scope=str(label_file))
+        self.report_missing(names[0], label_file, line)
+        return None
+
+    def find_photo(self, name: str, label_file: Path, split: str = "all", filename: str = "") -> Path | None:
+        """`name` may lack its suffix or be from another computer. `filename` chooses between a.jpg and a.png."""
         name = name.replace("\\", "/")
         beside = label_file.parent / name
-        if (self.labels_only and name) or os.path.isfile(beside):  # noqa: PTH113 - Path.is_file raises on a name that is too long
+        if (self.labels_only and name) or (not self.photo_folder and os.path.isfile(beside)):  # noqa: PTH113 - long names
             return Path(os.path.normpath(beside)) if ".." in name else beside
-        last = _normalize_name(name.rpartition("/")[2])
-        candidates = [path for path in self._by_stem.get(_stem(last), ()) if _normalize_name(path.name) == last]
-        return self._best_match(candidates or self._by_stem.get(last, []), label_file, split, name)
-
-    def find_photo_by_stem(self, label_file: Path, split: str, filename: str) -> Path | None:
-        """The photo with the stem of `label_file`. `filename` chooses between a.jpg and a.png."""
-        candidates = self._by_stem.get(_normalize_name(label_file.stem), [])
-        if len(candidates) > 1:
-            # Hundreds of flights may each have this name, so narrow them cheaply before ranking them.
-            for near in (f"{os.sep}{label_file.parent.name}{os.sep}", f"{label_file.parent.parent}{os.sep}"):
+        candidates = self.photos_named(name)
+        if len(candidates) > 1:  # hundreds of flights may each have this name, so narrow them cheaply before ranking
+            named = f"{os.sep}{beside.parent.name}{os.sep}" if "/" in name else ""
+            for near in (named, f"{label_file.parent.parent}{os.sep}"):
                 candidates = [path for path in candidates if near in str(path)] or candidates
-            depth = {path: common_prefix_length(path.parts, label_file.parts) for path in candidates}
-            exact = [path for path in candidates if path.name == filename]
-            deepest = max(depth.values())
-            if any(depth[path] == deepest for path in exact):
-                candidates = exact
-        return self._best_match(candidates, label_file, split, self.name_of(label_file))
-
-    def find_uploaded_photo(self, name: str, label_file: Path, split: str) -> Path | None:
-        """The photo that a web server renamed to the last part of `name` on upload."""
-        candidates = self._by_upload_name.get(_normalize_name(name.rpartition("/")[2]), [])
-        return self._best_match(candidates, label_file, split, name)
-
-    def match_score(self, photo: Path, label_file: Path, reference: str) -> tuple[bool, int, int]:
-        """Sort key of a photo for a label's `reference`: (same name, folders shared with it, and with the label)."""
-        *folders, last = reference.replace("\\", "/").split("/")
-        same_name = _normalize_name(photo.stem) in (_normalize_name(last), _normalize_name(_stem(last)))
-        named = common_prefix_length(reversed(photo.parts[:-1]), reversed(folders))
-        return same_name, named, common_prefix_length(photo.parts[:-1], label_file.parts[:-1])
-
-    def report_missing(self, name: str, label_file: Path, line: int | str | None = None) -> None:
-        self.problems.warn("Labels without a photo, left out", f"{location(label_file, line)}: {name}")
-
-    def report_unlabelled(self, photo: Path) -> None:
-        self.problems.warn("Photos without labels, left out (an empty label marks background)", str(photo))
-
-    def skip_shape(self, photo: RawPhoto, shape: str, line: int | str | None) -> None:
-        photo.incomplete = True
-        kind = "Shapes that give no box, left out; so is a photo with no other"
-        self.problems.warn(kind, f"{location(photo.label_file, line)}: {shape}")
-
-    def _best_match(self, candidates: list[Path], label_file: Path, split: str, reference: str) -> Path | None:
-        """Cameras reuse names, so choose by split and by `match_score`. A tie raises a UserError."""
         if split != "all":
             splits = [self.split_of_folder(path) for path in candidates]
             wanted = split if split in splits else "all"
             candidates = [path for path, path_split in zip(candidates, splits, strict=True) if path_split == wanted]
         if len(candidates) < 2:
             return candidates[0] if candidates else None
-        scored = ((self.match_score(path, label_file, reference), path) for path in candidates)
+        scored = (((self.match_score(path, label_file, name), path.name == filename), path) for path in candidates)
         (best, first), (runner_up, second) = heapq.nlargest(2, scored)
         if best == runner_up:
             raise UserError(f"{label_file}: could mean {second} or {first}; rename or remove one of them")
         return first
 
-    @cached_property
-    def _by_stem(self) -> dict[str, list[Path]]:
+    def photos_named(self, name: str, folder: str | None = None) -> list[Path]:
+        """The photos, perhaps of one folder only, with the last part of `name`; else with it before or after upload."""
+        last = name.rpartition("/")[2]
+        decoded, original = normalize_name(unquote(last)), _before_upload(last)
+        keys: list[tuple[Callable[[str], str], str]] = [(normalize_name, normalize_name(last))]
+        keys += [(normalize_name, decoded), (normalize_name, original), (_before_upload, decoded)]
+        if original != decoded or "/upload/" in name:
+            keys.append((_as_uploaded, original))
+        return next(filter(None, (self._index(spell, bool(folder)).get((folder, key)) for spell, key in keys)), [])
+
+    def match_score(self, photo: Path, label_file: Path, reference: str) -> tuple[bool, int, int]:
+        """Sort key of a photo for a label's `reference`: (same name, folders shared with it, and with the label)."""
+        *folders, last = reference.replace("\\", "/").split("/")
+        same_name = normalize_name(photo.stem) in (normalize_name(last), normalize_name(_stem(last)))
+        named = common_prefix_length(reversed(photo.parts[:-1]), reversed(folders))
+        return same_name, named, common_prefix_length(photo.parts[:-1], label_file.parts[:-1])
+
+    def report_missing(self, name: str, label_file: Path, line: int | str | None = None) -> None:
+        self.problems.warn("Labels without a photo, left out", f"{location(label_file, line)}: {name}")
+
+    def skip_shape(self, photo: RawPhoto, shape: str, line: int | str | None) -> None:
+        photo.incomplete = True
+        detail = f"{location(photo.label_file, line)}: {shape} in {photo.path.name}"
+        self.problems.warn("Shapes that give no box, left out", detail)
+
+    def _index_photos(self, spell: Callable[[str], str], by_folder: bool) -> dict[tuple[str | None, str], list[Path]]:
         photos = defaultdict(list)
         for path in self.photos:
-            photos[_normalize_name(_stem(path.name))].append(path)
+            for key in {spell(path.name), spell(_stem(path.name))}:
+                photos[str(path).rpartition(os.sep)[0] if by_folder else None, key].append(path)
         return photos
 
-    @cached_property
-    def _by_upload_name(self) -> dict[str, list[Path]]:
-        photos = defaultdict(list)
-        for path in self.photos:  # Django's rule, which Label Studio follows
-            photos[re.sub(r"[^-\w.]", "", _normalize_name(path.name).replace(" ", "_"))].append(path)
-        return photos
-
-    @cached_property
-    def _by_suffix(self) -> dict[str, list[Path]]:
-        files, visited = defaultdict(list), set()
-        for folder, subfolders, names in os.walk(self.root, followlinks=True, onerror=self._report_walk_error):
-            if (real := os.path.realpath(folder)) in visited:
-                subfolders.clear()
-                continue
-            visited.add(real)
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith(_SKIPPED_FOLDERS))
-            parent = Path(folder)
-            for name in sorted(names):
-                if not name.startswith("."):
-                    files[_suffix(name)].append(parent / name)
+    def _walk_folder(self, root: Path) -> dict[str, list[Path]]:
+        files, errors = defaultdict(list), list[OSError]()
+        for folder, names in walk(root, errors.append):
+            for name in () if (parent := Path(folder)).name.startswith(_MASK_FOLDERS) else names:
+                files[_suffix(name)].append(parent / name)
+        for error in errors:
+            self.problems.warn("Folders that cannot be listed, left out", f"{error.filename}: {error.strerror}")
         return files
 
-    def _report_walk_error(self, error: OSError) -> None:
-        self.problems.warn("Folders that cannot be listed, left out", f"{error.filename}: {error.strerror}")
+
+def _locate(root: Path, name: str | os.PathLike[str]) -> Path:
+    for path in (root / name, Path(name).expanduser()):
+        if path.exists():
+            return Path(os.path.abspath(path))  # noqa: PTH100 - `resolve` would follow a link out of the data set
+    raise UserError(f"{name}: no such file or folder")
 
 
 def _stem(name: str) -> str:
@@ -191,9 +191,18 @@ def _suffix(name: str) -> str:
     return name[len(_stem(name)) :].lower().partition("-")[0]
 
 
-def _normalize_name(name: str) -> str:
+def normalize_name(name: str) -> str:
     """Windows ignores the case of file names, and macOS stores their accents apart from the letters."""
     return unicodedata.normalize("NFKC", name).strip().lower()
+
+
+def _before_upload(name: str) -> str:
+    return _UPLOAD_PREFIX.sub("", normalize_name(unquote(name)))
+
+
+def _as_uploaded(name: str) -> str:
+    """Django's rule, which Label Studio follows."""
+    return re.sub(r"[^-\w.]", "", normalize_name(name).replace(" ", "_"))
 
 
 def common_prefix_length(first: Iterable[str], second: Iterable[str]) -> int:
@@ -203,6 +212,8 @@ def common_prefix_length(first: Iterable[str], second: Iterable[str]) -> int:
 
 def head_matches(file: Path, pattern: bytes) -> bool:
     """Whether the regular expression `pattern` occurs in the first 64 KiB of a file."""
+    if not file.is_file():
+        raise UserError(f"{file}: a link to nothing, or not a regular file")
     with file.open("rb", buffering=0) as stream:
         # Without its zero bytes a UTF-16 file matches too, and its reader then names what is wrong with it.
         return re.search(pattern, stream.read(1 << 16).replace(b"\0", b"")) is not None

@@ -1,24 +1,25 @@
 """From paths to a `Dataset`: recognise each format, check labels against photos, and merge by class name."""
 
 import itertools
-import math
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tfdefect.datasets.boxes import WrongSize, clean_annotations, to_upright_pixels
+from tfdefect.config.sections import DataSettings
+from tfdefect.datasets.boxes import WrongSize
 from tfdefect.datasets.download import download_cplid
 from tfdefect.datasets.formats import READERS
-from tfdefect.datasets.labels import NO_SPLIT, Box, RawLabels, RawObject, RawPhoto
-from tfdefect.datasets.listing import Listing, infer_source_splits, infer_split
-from tfdefect.datasets.problems import UNREADABLE_PHOTOS, Problems
+from tfdefect.datasets.labels import RawLabels
+from tfdefect.datasets.listing import Listing, head_matches, infer_source_splits, infer_split
+from tfdefect.datasets.problems import Problems
+from tfdefect.datasets.unread import OUR_RESULTS, describe_unread
+from tfdefect.datasets.validation import drop_wrong_folder_matches, validated_photos
 from tfdefect.errors import UserError
 from tfdefect.files import as_paths
-from tfdefect.media.photos import Header, read_header
-from tfdefect.records import Dataset, Photo
+from tfdefect.records import Dataset, Photo, with_unique_ids
 
 DataPaths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _SPLIT_ORDER = ("train", "val", "test", "all")
@@ -31,12 +32,14 @@ class _DataSource(NamedTuple):
     raw: RawLabels
 
 
-def load_dataset(paths: DataPaths, format: str | None = None) -> Dataset:
+def load_dataset(paths: DataPaths, format: str | None = None, **layout: Any) -> Dataset:
     """Read a data set in any supported label format, or merge several by class name. No pixels are decoded.
 
     Args:
         paths: A folder or label file, or several. Errors in the labels raise a `UserError`; warnings are logged.
         format: The label format, such as `"coco"`. Needed only where the files match two formats.
+        **layout: Paths, each inside the data set or else as usual, for a layout that is not recognised: `photos`,
+            `labels`, and YOLO's `classes`. And `exif`: whether the labelling tool `"applied"` or `"ignored"` it.
 
     Returns:
         A `Dataset`: `classes` holds the class names, and `splits` each split's photos with their annotations.
@@ -44,23 +47,23 @@ def load_dataset(paths: DataPaths, format: str | None = None) -> Dataset:
     Example:
         >>> boxes = tfdefect.load_dataset("towers").splits["train"][0].annotations.boxes  # [N,4] xyxy in pixels
     """
-    dataset, problems = index_dataset(paths, format)
+    dataset, problems = index_dataset(paths, format=format, **layout)
     problems.raise_or_log()
     return dataset
 
 
 def index_dataset(
-    paths: DataPaths, format: str | None = None, wrong_size: WrongSize | None = None, *, labels_only: bool = False
+    paths: DataPaths, wrong_size: WrongSize | None = None, *, labels_only: bool = False, **layout: Any
 ) -> tuple[Dataset, Problems]:
     """What could be read, and every problem found. Only the photos' headers are opened.
 
     With `labels_only` the photos need not exist, and are assumed to have the sizes that their labels state.
     """
-    problems = Problems()
+    problems, settings = Problems(), DataSettings(**{key: os.fspath(value) for key, value in layout.items() if value})
     if not (located := list(map(_locate, as_paths(paths)))):
         raise UserError("no data set was given")
     sources = [
-        _read_source(Listing(path, problems, labels_only=labels_only), name, format)
+        _read_source(Listing(path, problems, settings, labels_only=labels_only), name, settings.format)
         for path, name in zip(located, _source_names(located), strict=True)
     ]
     declared = [name for source in sources for name in source.raw.class_names]
@@ -71,11 +74,11 @@ def index_dataset(
     # With `--data set/train --data set/val`, each path is a split.
     defaults = infer_source_splits([source.listing.root.name for source in sources]) if len(sources) > 1 else ["all"]
     for source, default in zip(sources, defaults, strict=True):
-        for split, photo in _validated_photos(source, label_of, wrong_size):
-            splits[default if split == "all" else split].append(photo)
+        for split, photo in validated_photos(source.listing, source.raw, label_of, settings.exif, wrong_size):
+            splits[default if split == "all" else split].append(replace(photo, source=source.name))
     if not splits and not problems.has_errors:
         cause = problems[0].detail if problems else sources[0].listing.root
-        kind = "No labelled photo was found; photos belong in the same folder as their labels, or below it"
+        kind = "No labelled photo was found; if the photos lie elsewhere, name their folder with --photos"
         problems.error(kind, str(cause))
 
     raw_ids = sources[0].raw.category_ids if len(sources) == 1 else {}
@@ -101,13 +104,6 @@ def select_split(dataset: Dataset, name: str | None = None) -> tuple[str, tuple[
     raise UserError(f"{cause}; choose with --split from: {', '.join(dataset.splits)}")
 
 
-def with_unique_ids(photos: Sequence[Photo]) -> tuple[Photo, ...]:
-    """The photos with their own ids if those are all given and distinct, else numbered from 1."""
-    if len({photo.id for photo in photos} - {""}) == len(photos):
-        return tuple(photos)
-    return tuple(replace(photo, id=number) for number, photo in enumerate(photos, 1))
-
-
 def _locate(path: str) -> Path:
     if path == "cplid" and not Path(path).exists():
         return download_cplid()
@@ -127,92 +123,36 @@ def _read_source(listing: Listing, name: str, format: str | None) -> _DataSource
     if format is not None and format not in READERS:
         raise UserError(f"unknown label format {format!r}; choose from: {', '.join(READERS)}")
     path = listing.file or listing.root
-    found = {kind: files for kind in ([format] if format else READERS) if (files := READERS[kind].find(listing))}
+    found: dict[str, list[Path]] = {}
+    for kind in [format] if format else READERS:
+        files = READERS[kind].find(listing)
+        if kind in ("cvat", "csv"):
+            files = [file for file in files if not head_matches(file, OUR_RESULTS)]
+        found |= {kind: files} if files else {}
     if not found:
-        raise UserError(f"{path}: found no labels in {format or 'any of these formats: ' + ', '.join(READERS)}")
+        cause = f"{path}: found no labels in {format or 'any of these formats: ' + ', '.join(READERS)}"
+        raise UserError("\n  ".join([cause, *describe_unread(listing)]))
     if len(found) > 1:
         matches = " and ".join(f"{kind} ({listing.name_of(files[0])})" for kind, files in found.items())
         raise UserError(
-            f"{path} holds labels as {matches}; "
-            "choose with --format (in training: --set data.format=NAME), or give the label file's own path"
+            f"{path} holds labels as {matches}; choose with --format, or name their file or folder with --labels"
         )
     ((kind, files),) = found.items()
+    if listing.classes and kind != "yolo":
+        raise UserError(f"{path} holds labels as {kind}, which name their own classes; leave out --classes")
     raw = READERS[kind].read(listing, files)
-    raw.photos = _drop_wrong_folder_matches(listing, raw.photos)
+    raw.photos = drop_wrong_folder_matches(listing, raw.photos)
 
     labelled = {str(photo.path) for photo in raw.photos}
     # A single label file covers only the folders that its photos are in.
     folders = {photo.path.parent for photo in raw.photos} if listing.file else None
-    for path in listing.photos:
-        if str(path) not in labelled and (folders is None or path.parent in folders):
-            listing.report_unlabelled(path)
+    unlabelled = [one for one in listing.photos if str(one) not in labelled and (not folders or one.parent in folders)]
+    if unlabelled and kind == "yolo" and not listing.labels:
+        for line in describe_unread(listing, {one.label_file.parent for one in raw.photos}, only_yolo=True):
+            (listing.problems.warn if raw.photos else listing.problems.error)("Label files that were not read", line)
+    for path in unlabelled:
+        listing.problems.warn("Photos without labels, left out (an empty label marks background)", str(path))
     return _DataSource(name, listing, raw)
-
-
-def _drop_wrong_folder_matches(listing: Listing, entries: list[RawPhoto]) -> list[RawPhoto]:
-    """Drop labels that matched a photo by name only, in a worse folder than the labels beside them did."""
-
-    def folders(entry: RawPhoto) -> tuple[tuple[str, str], str]:
-        """((the label's folder, the folder that it refers to), the folder where the photo was found)."""
-        named = entry.reference.replace("\\", "/").rpartition("/")[0]
-        return (str(entry.label_file).rpartition(os.sep)[0], named), str(entry.path).rpartition(os.sep)[0] + os.sep
-
-    scores: dict[tuple[str, str], dict[str, tuple[int, int]]] = defaultdict(dict)
-    for entry in entries:
-        origin, folder = folders(entry)
-        if origin[1] and entry.name is None and folder not in scores[origin]:
-            scores[origin][folder] = listing.match_score(entry.path, entry.label_file, entry.reference)[1:]
-    wrong = set()
-    for origin, found in scores.items():
-        best = max(found.values())
-        best_folders = tuple(folder for folder, score in found.items() if score == best)
-        wrong |= {(origin, folder) for folder in found if not folder.startswith(best_folders)}
-    return _keep_matched(listing, entries, [not wrong or folders(entry) not in wrong for entry in entries])
-
-
-def _keep_matched(listing: Listing, entries: list[RawPhoto], matched: list[bool]) -> list[RawPhoto]:
-    """The entries that are `matched`. The others are reported as labels without a photo."""
-    for entry, is_matched in zip(entries, matched, strict=True):
-        if not is_matched:
-            listing.report_missing(entry.reference, entry.label_file)
-    return list(itertools.compress(entries, matched))
-
-
-def _validated_photos(
-    source: _DataSource, label_of: Mapping[str, int], wrong_size: WrongSize | None
-) -> Iterator[tuple[str, Photo]]:
-    """(split, photo) in order of name. A photo that several files label gets the objects of them all."""
-    listing, problems = source.listing, source.listing.problems
-    by_photo: dict[tuple[str, str, str], list[RawPhoto]] = defaultdict(list)
-    for entry in source.raw.photos:
-        by_photo[entry.name or listing.name_of(entry.path), entry.split, str(entry.path)].append(entry)
-    for (name, split, _), entries in sorted(by_photo.items()):
-        if len(entries) > 1:  # a label whose own photo is missing may have matched this one by name
-            scores = [listing.match_score(entry.path, entry.label_file, entry.reference) for entry in entries]
-            entries = _keep_matched(listing, entries, [score == max(scores) for score in scores])
-        first = entries[0]
-        if any(entry.incomplete for entry in entries) and not any(entry.objects for entry in entries):
-            continue
-        if split == NO_SPLIT:
-            problems.warn("Labelled photos that are in no split's list, left out", str(first.path))
-            continue
-        try:
-            header = _header_from_label(first) if listing.labels_only else read_header(first.path)
-        except UserError as error:
-            problems.error(UNREADABLE_PHOTOS, f"{error} ({name} in {first.label_file})" if first.name else str(error))
-            continue
-        objects: list[tuple[RawObject, Box]] = []
-        for entry in entries:
-            objects += zip(entry.objects, to_upright_pixels(entry, header, wrong_size, problems), strict=True)
-        annotations = clean_annotations(objects, header[:2], label_of, problems)
-        photo_id = "" if first.id is None else first.id
-        yield split, Photo(first.path, header.width, header.height, annotations, photo_id, source.name, name)
-
-
-def _header_from_label(photo: RawPhoto) -> Header:
-    if not all(1 <= side < math.inf for side in photo.size):
-        raise UserError(f"{photo.label_file}: {photo.path.name} is missing, and its label states no size")
-    return Header(round(photo.size[0]), round(photo.size[1]), orientation=1)
 
 
 def _category_ids(class_names: Iterable[str], known: Mapping[str, int]) -> tuple[int, ...]:

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from tfdefect.config.sections import DataSettings
 from tfdefect.datasets.checks import check_splits, find_leaks, verify_dataset
-from tfdefect.datasets.loading import DataPaths, with_unique_ids
+from tfdefect.datasets.loading import DataPaths
 from tfdefect.datasets.problems import NOTHING_TO_LEARN
 from tfdefect.datasets.splits import extend_split, group_keys, stratified_split
 from tfdefect.datasets.statistics import target_labels
 from tfdefect.errors import UserError
-from tfdefect.records import Dataset, Photo
+from tfdefect.records import Dataset, Photo, with_unique_ids
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def prepare_for_training(paths: DataPaths, settings: DataSettings = DataSettings
     pooled and fold number `fold` validates. `group_by` is explained at `splits.group_keys`.
     """
     seed, group_by, folds = settings.split_seed, settings.group_by, settings.folds
-    dataset, problems = verify_dataset(paths, settings.format)
+    dataset, problems = verify_dataset(paths, **settings.layout)
     problems.raise_errors()
     train, pool, val, test = _initial_splits(dataset.splits, pool_all=bool(folds))
 

@@ -12,6 +12,10 @@ from tfdefect.errors import UserError
 log = logging.getLogger(__name__)
 
 UNREADABLE_PHOTOS = "Unreadable photos"
+UNKNOWN_FRAME = (
+    "Labelled photos with an EXIF rotation, taken as labelled upright. `tfdefect data check` draws one; if its boxes "
+    "miss their objects, add `--exif ignored`"
+)
 NOTHING_TO_LEARN = "Nothing to learn or to score"
 
 
@@ -39,18 +43,16 @@ class Problems(list[Problem]):
         self.append(Problem(False, kind, detail))
 
     @contextmanager
-    def catch(self, file: Path, line: int | str | None = None) -> Iterator[None]:
+    def catch(self, file: Path, line: int | str | None = None, photo: str | None = None) -> Iterator[None]:
         """Record a malformed file or entry as an error, and continue after the block."""
         try:
             yield
         except UserError as error:
             self.error("Unreadable labels", str(error))
-        except KeyError as error:
-            self.error("Unreadable labels", f"{location(file, line)}: {error} is missing")
-        except (TypeError, AttributeError, IndexError) as error:
-            self.error("Unreadable labels", f"{location(file, line)}: a value is null or of the wrong kind ({error})")
-        except (ValueError, ArithmeticError) as error:
-            self.error("Unreadable labels", f"{location(file, line)}: {error}")
+        except (KeyError, TypeError, AttributeError, IndexError, ValueError, ArithmeticError) as error:
+            cause = str(error) if isinstance(error, ValueError) else "a value is null or of the wrong kind"
+            cause = f"{error} is missing" if isinstance(error, KeyError) else cause
+            self.error("Unreadable labels", f"{location(file, line)}: {cause}{f' (in {photo})' * bool(photo)}")
 
     @property
     def has_errors(self) -> bool:
@@ -64,19 +66,19 @@ class Problems(list[Problem]):
                 details[problem.kind].append(problem.detail)
         return dict(details)
 
-    def summary(self, *, errors: bool, examples: int | None = None) -> str:
-        """Each heading with its count and its first `examples` details (default: all)."""
+    def summary(self, *, errors: bool, examples: int = 10) -> str:
+        """Each heading with its count and its first `examples` details."""
         lines = []
         for kind, details in self.by_kind(errors=errors).items():
             shown = details[:examples]
             lines += [f"{kind}: {len(details):,}", *(f"  {detail}" for detail in shown)]
             if len(shown) < len(details):
-                lines.append(f"  and {len(details) - len(shown):,} more; `tfdefect data check` lists them all")
+                lines.append(f"  and {len(details) - len(shown):,} more; `tfdefect data check` lists all in its page")
         return "\n".join(lines)
 
     def raise_errors(self) -> None:
         if self.has_errors:
-            raise UserError(f"the data set has errors.\n{self.summary(errors=True, examples=10)}")
+            raise UserError(f"the data set has errors.\n{self.summary(errors=True)}")
 
     def raise_or_log(self) -> None:
         """Raise the errors as one UserError; without any, log the warnings."""

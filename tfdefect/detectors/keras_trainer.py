@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfdefect.config import Config
-from tfdefect.detectors.postprocessing import PaddedDetections, detect_images
+from tfdefect.detectors.postprocessing import PaddedDetections, detect_images, flag_crowded
 from tfdefect.errors import UserError
 from tfdefect.metadata import UNTUNED_THRESHOLD, Metadata
 from tfdefect.ops.xla import xla_scope
@@ -132,7 +132,7 @@ class KerasTrainer(keras.Model):
     def predict_step(self, data: Any) -> PaddedDetections:
         """The SavedModel's outputs for each image, seen whole."""
         images, _, _ = keras.utils.unpack_x_y_sample_weight(data)
-        return detect_images(self.dense, self._metadata, as_uint8(images))
+        return flag_crowded(detect_images(self.dense, self._metadata, as_uint8(images)), self._metadata)
 
     def make_predict_function(self, force: bool = False) -> None:
         jit_compile, self.jit_compile = self.jit_compile, False  # XLA has neither our NMS nor area resizing

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfdefect.metadata import Metadata
-from tfdefect.ops.nms import multiclass_nms
+from tfdefect.ops.nms import nms_with_cutoff
 from tfdefect.ops.resize import letterbox
+from tfdefect.verdicts import Criteria
 
 # uint8 [N,H,W,3] of the input size → boxes [N,A,4] in input pixels and scores [N,A,K]
 DenseFunction = Callable[[tf.Tensor], tuple[tf.Tensor, ...]]
@@ -31,10 +32,8 @@ def detect_letterboxed(
 
     def suppress(photo: tuple[tf.Tensor, ...]) -> PaddedDetections:
         boxes, scores, extent, size = photo
-        boxes, scores, labels = multiclass_nms(
-            boxes, scores, extent, model.score_floor, model.nms_iou, limit, model.vote
-        )
-        return pad_detections(boxes * tf.tile(size / extent, [2]), scores, labels, limit)
+        boxes, *rest = nms_with_cutoff(boxes, scores, extent, model.score_floor, model.nms_iou, limit, model.vote)
+        return pad_detections(limit, boxes * tf.tile(size / extent, [2]), *rest)
 
     boxes, scores, *_ = dense(inputs)
     scores = tf.debugging.check_numerics(scores, "The model's scores")  # else the photo would pass as clean
@@ -45,13 +44,16 @@ def width_and_height(images: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.gather(tf.shape(images), [2, 1]), tf.float32)
 
 
-def pad_detections(boxes: tf.Tensor, scores: tf.Tensor, labels: tf.Tensor, max_detections: int) -> PaddedDetections:
+def pad_detections(
+    max_detections: int, boxes: tf.Tensor, scores: tf.Tensor, labels: tf.Tensor, cutoff: tf.Tensor
+) -> PaddedDetections:
     spare = [0, max_detections - tf.size(scores)]
     return {
         "boxes": tf.pad(boxes, [spare, [0, 0]]),
         "scores": tf.pad(scores, [spare]),
         "classes": tf.pad(labels, [spare], constant_values=-1),
         "num_detections": tf.size(scores),
+        "cutoff": cutoff,
     }
 
 
@@ -61,4 +63,12 @@ def detections_spec(max_detections: int) -> dict[str, tf.TensorSpec]:
         "scores": tf.TensorSpec([max_detections], tf.float32),
         "classes": tf.TensorSpec([max_detections], tf.int32),
         "num_detections": tf.TensorSpec([], tf.int32),
+        "cutoff": tf.TensorSpec([], tf.float32),  # the best score that a limit may have dropped, or 0
     }
+
+
+def flag_crowded(found: PaddedDetections, model: Metadata) -> PaddedDetections:
+    """With `crowded` in place of `cutoff`: whether what a limit dropped may hold a defect that deserved a review."""
+    outputs = dict(found)
+    cutoff = outputs.pop("cutoff")
+    return outputs | {"crowded": (cutoff > 0) & (cutoff >= Criteria.for_model(model).min_defect_score)}

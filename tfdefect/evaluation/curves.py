@@ -46,17 +46,18 @@ def counts_at(matches: ClassMatches, threshold: float) -> dict[str, float | None
 
 def ap50(matches: ClassMatches) -> float | None:
     """COCO's AP at IoU 0.5: the mean interpolated precision at 101 recalls."""
-    return _coco_ap(matches.tp[0], matches.fp[0], matches.num_gt)
+    return _coco_ap(matches.tp[0, matches.in_ap], matches.fp[0, matches.in_ap], matches.num_gt)
 
 
 def ap(matches: ClassMatches) -> float | None:
     """COCO's AP, averaged over all IoU thresholds."""
-    return mean(_coco_ap(tp, fp, matches.num_gt) for tp, fp in zip(matches.tp, matches.fp, strict=True))
+    rows = zip(matches.tp[:, matches.in_ap], matches.fp[:, matches.in_ap], strict=True)
+    return mean(_coco_ap(tp, fp, matches.num_gt) for tp, fp in rows)
 
 
 def ap50_area(matches: ClassMatches) -> float | None:
     """The exact area under the precision envelope at IoU 0.5, as Pascal VOC (2010 on) and the SSD paper define AP."""
-    _, precision = _precision_envelope(matches.tp[0], matches.fp[0])
+    _, precision = _precision_envelope(matches.tp[0, matches.in_ap], matches.fp[0, matches.in_ap])
     return ratio(float(precision.sum()), matches.num_gt)
 
 
@@ -93,7 +94,8 @@ def ratio(numerator: float, denominator: float) -> float | None:
 
 
 def _weighted_ap50(matches: ClassMatches, photo_weights: np.ndarray) -> float | None:
-    weights, num_gt = photo_weights[matches.photo_indices], int(photo_weights[matches.gt_photo_indices].sum())
+    weights = photo_weights[matches.photo_indices] * matches.in_ap
+    num_gt = int(photo_weights[matches.gt_photo_indices].sum())
     return _coco_ap(matches.tp[0] * weights, matches.fp[0] * weights, num_gt)
 
 

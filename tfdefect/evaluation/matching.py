@@ -14,6 +14,7 @@ from pycocotools.cocoeval import COCOeval
 from tfdefect.records import Detections, Photo
 
 COCO_METRICS = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
+AP_DETECTIONS = 100
 # The CSTD paper's object sizes, as fractions of the photo's area. pycocotools includes both ends of a range.
 RELATIVE_AREA_RANGES = {
     "small": (0.0, float(np.nextafter(0.005, 0))),
@@ -31,6 +32,7 @@ class ClassMatches:
     box_indices: np.ndarray  # [D] index among the photo's detections
     tp: np.ndarray  # [T,D] bool, true positives
     fp: np.ndarray  # [T,D] bool, false positives; a detection of an ignored object is neither
+    in_ap: np.ndarray  # [D] bool: among its photo's 100 best of the class, which alone count in an AP
     gt_photo_indices: np.ndarray  # [G]
     gt_box_indices: np.ndarray  # [G] index among the photo's annotations
     gt_scores: np.ndarray  # [G] score of the detection matched at IoU 0.5; -inf if there is none
@@ -43,7 +45,8 @@ class ClassMatches:
         """The matches in the photos that a bool array [num_photos] selects."""
         keep, keep_gt = photo_mask[self.photo_indices], photo_mask[self.gt_photo_indices]
         return ClassMatches(
-            *(values[..., keep] for values in (self.scores, self.photo_indices, self.box_indices, self.tp, self.fp)),
+            *(values[keep] for values in (self.scores, self.photo_indices, self.box_indices)),
+            *(values[..., keep] for values in (self.tp, self.fp, self.in_ap)),
             *(values[keep_gt] for values in (self.gt_photo_indices, self.gt_box_indices, self.gt_scores)),
         )
 
@@ -55,6 +58,17 @@ def match(
     evaluator = _coco_evaluator(photos, detections, num_classes)
     evaluator.params.areaRng = evaluator.params.areaRng[:1]
     return _evaluate(evaluator, only_iou50)[0]
+
+
+def match_for_ap(photos: Sequence[Photo], detections: Sequence[Detections], num_classes: int) -> list[ClassMatches]:
+    """`match` without the detections that no AP counts, which is quicker."""
+
+    def best(found: Detections) -> Detections:
+        found = found[np.argsort(-found.scores, kind="stable")]
+        is_class = found.labels[:, None] == np.unique(found.labels)
+        return found[(is_class.cumsum(axis=0) * is_class).sum(axis=1) <= AP_DETECTIONS]
+
+    return match(photos, list(map(best, detections)), num_classes)
 
 
 def match_by_size(
@@ -136,6 +150,7 @@ def _coco_dataset(entries: list[dict[str, Any]], num_photos: int, num_classes: i
 def _evaluate(evaluator: COCOeval, only_iou50: bool = False, num_areas: int = 1) -> list[list[ClassMatches]]:
     """The matches by area range (the first `num_areas`), then by class."""
     params = evaluator.params
+    params.maxDets = [*params.maxDets, sys.maxsize]  # matching follows the last, and COCO's metrics the first three
     if only_iou50:
         params.iouThrs = params.iouThrs[:1]
     with redirect_stdout(io.StringIO()):
@@ -169,6 +184,7 @@ def _class_matches(evaluator: COCOeval, images: list[dict[str, Any]]) -> ClassMa
         box_indices=np.array([entry["box_index"] for entry in results], int)[order],
         tp=matched & ~ignored,
         fp=~matched & ~ignored,
+        in_ap=np.array([rank < AP_DETECTIONS for image in images for rank in range(len(image["dtIds"]))], bool)[order],
         gt_photo_indices=np.array([entry["photo_index"] for entry, _ in ground_truth], int),
         gt_box_indices=np.array([entry["box_index"] for entry, _ in ground_truth], int),
         gt_scores=np.array([score for _, score in ground_truth]),

@@ -12,7 +12,7 @@ from tfdefect.errors import UserError
 from tfdefect.evaluation import curves, error_analysis, summary
 from tfdefect.evaluation.curves import PrecisionRecallCurve, ap, ap50, counts_at, mean, precision_recall_curve
 from tfdefect.evaluation.error_analysis import ErrorCase
-from tfdefect.evaluation.matching import ClassMatches, match, match_by_size, match_with_coco_summary
+from tfdefect.evaluation.matching import ClassMatches, match_by_size, match_for_ap, match_with_coco_summary
 from tfdefect.metadata import Metadata
 from tfdefect.records import Detections, Photo
 from tfdefect.tables import notebook_html
@@ -85,7 +85,7 @@ def score(
         raise UserError("There are no photos to score.")
     if model:
         thresholds = model.thresholds if thresholds is None else thresholds
-        defect_classes = defect_classes or model.defect_classes or model.classes
+        defect_classes = defect_classes or model.defects
     thresholds = [PAPER_THRESHOLD] * len(class_names) if thresholds is None else [float(value) for value in thresholds]
     defects = [name for name in class_names if defect_classes is None or name in defect_classes]
     criteria = Criteria.of(class_names, thresholds, defects, model)
@@ -116,7 +116,7 @@ def quick_score(
     photos: Sequence[Photo], detections: Sequence[Detections], class_names: Sequence[str]
 ) -> dict[str, float | None]:
     """Only `map50` and `ap` (AP50-95), equal to those of `score`. Both are None where the photos hold no objects."""
-    return _mean_aps(match(photos, detections, len(class_names)))
+    return _mean_aps(match_for_ap(photos, detections, len(class_names)))
 
 
 def _mean_aps(matches: list[ClassMatches]) -> dict[str, float | None]:

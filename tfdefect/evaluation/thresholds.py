@@ -63,7 +63,7 @@ def calibrate_review(
     the most for which that stays within `max_passed`, and 0 where n is too small for any. A photo that is not
     recognised passes at no threshold.
     """
-    criteria = Criteria.of(model.classes, model.thresholds, model.defect_classes or model.classes, model)
+    criteria = Criteria.for_model(model)
     defects = criteria.is_defect
     best_scores = sorted(
         math.inf if criteria.doubt(found) else float(found.scores[defects[found.labels]].max(initial=0))

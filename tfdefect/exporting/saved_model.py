@@ -1,7 +1,6 @@
 """Writing the SavedModel, and checking it against the model that it came from."""
 
 import logging
-from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -42,21 +41,16 @@ def write_saved_model(
     runtime = tensorflow_runtime(model.dense, model.dense_one)
     image, _ = letterbox(sample, metadata.size, metadata.stretch)
     require_agreement(tensorflow_runtime(detector.dense).run, runtime.run, [image], "float32")
-    signatures = Signatures(model.dense, metadata, model.dense_one if model.halved else None)
-    model.serving_default = _signature(signatures.pixels, [None, None, None, 3], tf.uint8)
-    model.encoded = _signature(signatures.files, [None], tf.string)
+    signatures = Signatures(model.dense, metadata, model.dense_one if model.halved else None).trace()
+    model.serving_default, model.encoded = signatures["serving_default"], signatures["encoded"]
     with replacing(path) as partial:
         log.info("Writing the SavedModel.")
-        tf.saved_model.save(model, str(partial), {"serving_default": model.serving_default, "encoded": model.encoded})
+        tf.saved_model.save(model, str(partial), signatures)
         (partial / SAVED_MODEL_METADATA).parent.mkdir(exist_ok=True)
         (partial / SAVED_MODEL_METADATA).write_text(metadata.model_dump_json(indent=2), encoding="utf-8")
         write_warmup(partial, _requests(np.zeros((32, 32, 3), np.uint8)))  # blank, as exports are handed around
         log.info("Checking the SavedModel against the trained model.")
         _check(partial, Predictor(runtime, metadata, letterbox=letterbox_as_served), sample)
-
-
-def _signature(function: Callable[[tf.Tensor], object], shape: list[int | None], dtype: tf.DType) -> object:
-    return tf.function(function, input_signature=[tf.TensorSpec(shape, dtype, "images")], autograph=False)
 
 
 def _requests(photo: np.ndarray) -> dict[str, tf.Tensor]:

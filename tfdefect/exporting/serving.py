@@ -12,6 +12,7 @@ from tfdefect.detectors.postprocessing import (
     detect_images,
     detect_letterboxed,
     detections_spec,
+    flag_crowded,
     pad_detections,
     width_and_height,
 )
@@ -19,7 +20,7 @@ from tfdefect.inference.views.backend import Found
 from tfdefect.inference.views.viewer import Viewer
 from tfdefect.metadata import Metadata
 from tfdefect.ops.decode_image import decode_upright
-from tfdefect.ops.nms import multiclass_nms
+from tfdefect.ops.nms import nms_with_cutoff, top_k
 from tfdefect.ops.resize import letterbox
 
 PAIR, PHOTO = tf.TensorSpec([2], tf.float32), tf.TensorSpec([None, None, 3], tf.uint8)
@@ -40,6 +41,17 @@ class Signatures:
         self._look_again = _traced(self._detect_further, PHOTO, detections_spec(model.max_detections))
         self.detect_windows = _traced(self._detect_windows, PHOTO, tf.TensorSpec([None, 4], tf.int32))
         self.nms = _traced(self._nms, FOUND, PAIR, tf.TensorSpec([], tf.float32))
+
+    def trace(self) -> dict[str, Any]:
+        """The signatures by name."""
+
+        def signature(detect: Callable[[tf.Tensor], PaddedDetections], spec: tf.TensorSpec) -> Any:
+            return _traced(lambda images: flag_crowded(detect(images), self.model), spec)
+
+        return {
+            "serving_default": signature(self.pixels, tf.TensorSpec([None, *PHOTO.shape], tf.uint8, "images")),
+            "encoded": signature(self.files, tf.TensorSpec([None], tf.string, "images")),
+        }
 
     def pixels(self, images: tf.Tensor) -> PaddedDetections:
         """Detections for uint8 [N,H,W,3] RGB photos of any size."""
@@ -98,9 +110,10 @@ class Signatures:
         return self._one_by_one(examine, (tf.range(tf.shape(sizes)[0]), whole))
 
     def _detect_further(self, photo: tf.Tensor, whole: PaddedDetections) -> PaddedDetections:
-        found = self._viewer.look_again(_Graph(self, photo), _as_found(whole))
+        graph = _Graph(self, photo, whole["cutoff"])
+        found = self._viewer.look_again(graph, _as_found(whole))
         boxes, scores, labels = (values[found.scores > 0] for values in found)
-        return pad_detections(boxes, scores, labels, self.model.max_detections)
+        return pad_detections(self.model.max_detections, boxes, scores, labels, graph.cutoff)
 
     def _detect_windows(self, photo: tf.Tensor, windows: tf.Tensor) -> PaddedDetections:
         """[V,...] detections, each in the pixels of its own window."""
@@ -120,36 +133,50 @@ class Signatures:
         _, batches = tf.while_loop(lambda index, _: index < count, add_batch, (0, batches), parallel_iterations=1)
         return {key: values.concat() for key, values in batches.items()}
 
-    def _nms(self, found: Found, size: tf.Tensor, iou_threshold: tf.Tensor) -> Found:
+    def _nms(self, found: Found, size: tf.Tensor, iou_threshold: tf.Tensor) -> PaddedDetections:
         by_class, limit = (
             found.scores[:, None] * tf.one_hot(found.labels, len(self.model.classes)),
             self.model.max_detections,
         )
-        return _as_found(pad_detections(*multiclass_nms(found.boxes, by_class, size, 0.0, iou_threshold, limit), limit))
+        return pad_detections(limit, *nms_with_cutoff(found.boxes, by_class, size, 0.0, iou_threshold, limit))
 
 
 class _Graph:
-    """The `Backend` of one photo."""
+    """The `Backend` of one photo. It keeps the best score that a limit may have dropped."""
 
     xp = tf.experimental.numpy
 
-    def __init__(self, signatures: Signatures, photo: tf.Tensor) -> None:
+    def __init__(self, signatures: Signatures, photo: tf.Tensor, cutoff: tf.Tensor | float = 0.0) -> None:
         self._signatures, self._photo, self.size = signatures, photo, tf.gather(tf.shape(photo), [1, 0])
+        self.cutoff = cutoff
 
     def detect(self, windows: tf.Tensor) -> tuple[Found, tf.Tensor]:
-        boxes, scores, labels = _as_found(self._signatures.detect_windows(self._photo, windows))
+        boxes, scores, labels = self._keep_cutoff(self._signatures.detect_windows(self._photo, windows))
         boxes += tf.cast(tf.tile(windows[:, None, :2], [1, 1, 2]), tf.float32)
         views = tf.range(tf.size(scores)) // self._signatures.model.max_detections
         return Found(tf.reshape(boxes, [-1, 4]), tf.reshape(scores, [-1]), tf.reshape(labels, [-1])), views
 
     def top_k(self, scores: tf.Tensor, k: int) -> tf.Tensor:
-        return tf.math.top_k(scores, tf.minimum(k, tf.size(scores))).indices
+        _, indices, cutoff = top_k(scores, k)
+        self.cutoff = tf.maximum(self.cutoff, cutoff)
+        return indices
 
     def nms(self, found: Found, iou_threshold: float) -> Found:
-        return self._signatures.nms(found, tf.cast(self.size, tf.float32), tf.constant(iou_threshold))
+        return self._keep_cutoff(
+            self._signatures.nms(found, tf.cast(self.size, tf.float32), tf.constant(iou_threshold))
+        )
 
     def cond(self, condition: tf.Tensor, if_true: Callable[[], Found], if_false: Callable[[], Found]) -> Found:
-        return tf.cond(condition, if_true, if_false)
+        def branch(run: Callable[[], Found], cutoff: tf.Tensor = self.cutoff) -> tuple[Found, tf.Tensor]:
+            self.cutoff = cutoff  # both are traced, and a tensor leaves one only as its result
+            return run(), self.cutoff
+
+        found, self.cutoff = tf.cond(condition, lambda: branch(if_true), lambda: branch(if_false))
+        return found
+
+    def _keep_cutoff(self, padded: PaddedDetections) -> Found:
+        self.cutoff = tf.maximum(self.cutoff, tf.reduce_max(padded["cutoff"]))
+        return _as_found(padded)
 
 
 def _as_found(padded: PaddedDetections) -> Found:

@@ -5,17 +5,19 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from tfdefect.errors import UserError
+from tfdefect.errors import PartlyRead, UserError
 from tfdefect.flight.inputs import UNSUPPORTED_SUFFIXES, MediaSource, is_dangling, printable
 from tfdefect.flight.results import DetectedObject, Job, PhotoResult
 from tfdefect.inference.pyramid import Picture, read_picture
 from tfdefect.inference.views.viewer import Tiles, Viewer
+from tfdefect.media.photos import count_pages
 from tfdefect.media.position import Position, read_position
-from tfdefect.media.video import is_video, read_frames, stores_length
+from tfdefect.media.video import is_video, read_frames
 from tfdefect.records import Detections, Examined
 from tfdefect.threads import parallel_map, prefetch
 from tfdefect.verdicts import Criteria, Status
@@ -32,7 +34,7 @@ class Sample:
     source: MediaSource
     pixels: Picture | None = None
     error: str = ""  # why there are no pixels
-    warning: str = ""  # for the note of a sample that has pixels
+    is_intact: bool = False  # though it has no pixels: the part of a file that is not read
     frame: int | None = None
     seconds: float | None = None
     position: Position = field(default_factory=Position)
@@ -46,8 +48,8 @@ def detect_sources(
     criteria, decode = job.criteria, partial(_decode_photo, Viewer(job.model, job.tiles))
     pending: deque[Sample] = deque()
 
-    def readable(samples: Iterable[Sample]) -> Iterator[Picture]:
-        for sample in samples:
+    def readable(samples: Iterable[list[Sample]]) -> Iterator[Picture]:
+        for sample in chain.from_iterable(samples):
             pending.append(sample)
             if sample.pixels is not None:
                 yield sample.pixels
@@ -55,7 +57,8 @@ def detect_sources(
     def unreadable() -> Iterator[tuple[Sample, PhotoResult]]:
         while pending and pending[0].pixels is None:
             sample = pending.popleft()
-            yield sample, _result(sample, status=Status.UNREADABLE, note=sample.error)
+            status = Status.NOT_EXAMINED if sample.is_intact else Status.UNREADABLE
+            yield sample, _result(sample, status=status, note=sample.error)
 
     undecoded = (sample for source, start in sources for sample in _read_samples(source, job.every, start))
     with closing(prefetch(parallel_map(decode, undecoded))) as samples:
@@ -86,21 +89,26 @@ def _read_samples(source: MediaSource, every: int, start: int) -> Iterator[Sampl
                 yield from held
                 held = [Sample(source, frame.pixels, frame=frame.number, seconds=round(frame.seconds, 3), last=False)]
         except UserError as error:
-            held.append(Sample(source, error=_error_message(error, source)))
+            held.append(Sample(source, error=_error_message(error, source), is_intact=isinstance(error, PartlyRead)))
         if held:
-            warning = "" if stores_length(path) else "this format states no length, so the video may be incomplete"
-            yield from (*held[:-1], replace(held[-1], last=True, warning=warning))
+            yield from (*held[:-1], replace(held[-1], last=True))
 
 
-def _decode_photo(viewer: Viewer, sample: Sample) -> Sample:
+def _decode_photo(viewer: Viewer, sample: Sample) -> list[Sample]:
+    """The sample with its pixels, and after it one for any further pages of its file."""
     path = sample.source.path
     if path is None or sample.pixels is not None or sample.error:
-        return sample
+        return [sample]
     sample = replace(sample, position=read_position(path))  # also of a damaged photo: it says where to fly again
+    pixels = None
     try:
-        return replace(sample, pixels=read_picture(viewer, path))
+        pixels = read_picture(viewer, path)
+        if (pages := count_pages(path)) > 1:
+            raise PartlyRead(f"only the first of its {pages} pages is read; save each as a file")
     except UserError as error:
-        return replace(sample, error=_error_message(error, sample.source))
+        rest = replace(sample, error=_error_message(error, sample.source), is_intact=isinstance(error, PartlyRead))
+        return [rest] if pixels is None else [replace(sample, pixels=pixels, last=False), rest]
+    return [replace(sample, pixels=pixels)]
 
 
 def _error_message(error: UserError, source: MediaSource) -> str:
@@ -125,7 +133,7 @@ def _detection_result(sample: Sample, found: Examined, names: Sequence[str], cri
     return _result(
         sample,
         status=status,
-        note="; ".join(filter(None, (note, sample.warning))),
+        note=note,
         width=width,
         height=height,
         view=VIEW_NAMES[found.mode],

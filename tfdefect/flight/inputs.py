@@ -3,19 +3,23 @@
 import glob
 import hashlib
 import logging
+import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_ISREG
 
 import numpy as np
 
 from tfdefect.errors import UserError
-from tfdefect.flight import layout
+from tfdefect.files import walk
 from tfdefect.media.photos import PHOTO_SUFFIXES
 from tfdefect.media.video import VIDEO_SUFFIXES
+from tfdefect.output_folder import holds_our_pictures
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +33,8 @@ _UNSUPPORTED_PHOTO_SUFFIXES = {
 }
 UNSUPPORTED_SUFFIXES = _UNSUPPORTED_PHOTO_SUFFIXES | {".insv", ".mxf", ".3gp", ".flv", ".h264", ".h265"}
 _LISTED_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES | UNSUPPORTED_SUFFIXES
+_HEAD_BYTES, _SAMPLE_BYTES = 1 << 11, 1 << 16
+_SAMPLED_FILES = 1000
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -47,15 +53,44 @@ class MediaSource:
     def printable_path(self) -> str | None:
         return printable(self.content) if isinstance(self.content, str) else None
 
-    def signature(self) -> str:
-        """A file's size and modification time, or an array's hash: it changes with the content."""
+    def stamp(self) -> str:
+        """`START.CONTENT TIME`: digests that tell this file from a namesake. Empty if it cannot be read.
+
+        Of a large file only samples are read, so it has a modification time too, which shows an edit between them.
+        """
         if not isinstance(self.content, str):
             return hashlib.sha256(self.content.tobytes()).hexdigest()
-        try:
-            stat = Path(self.content).stat()
-        except OSError:
-            return ""
-        return f"{stat.st_size} {stat.st_mtime_ns}"
+        with suppress(OSError):
+            if S_ISREG((stat := Path(self.content).stat()).st_mode):  # reading a pipe would never end
+                digest, step = hashlib.sha256(str(stat.st_size).encode()), max(stat.st_size // 2, _SAMPLE_BYTES)
+                with Path(self.content).open("rb", buffering=0) as file:
+                    for start in (0, step, max(stat.st_size - _SAMPLE_BYTES, 0)):
+                        file.seek(start)
+                        digest.update(file.read(_SAMPLE_BYTES))
+                    file.seek(0)
+                    head = hashlib.sha256(file.read(_HEAD_BYTES)).hexdigest()[:12]
+                return f"{head}.{digest.hexdigest()[:32]} {stat.st_mtime_ns * (stat.st_size > 2 * _SAMPLE_BYTES)}"
+        return ""
+
+
+def same_content(stamp: str, other: str) -> bool:
+    return stamp.partition(" ")[0] == other.partition(" ")[0]
+
+
+def same_start(stamp: str, other: str) -> bool:
+    """True for a damaged file and a whole copy of it."""
+    return stamp.partition(".")[0] == other.partition(".")[0]
+
+
+def content_digest(sources: Sequence[MediaSource]) -> str:
+    """What each shard can afford to know of a whole job's files: all their sizes, and the content of some."""
+    digest, step = hashlib.sha256(), math.ceil(len(sources) / _SAMPLED_FILES)
+    for index, source in enumerate(sources):
+        with suppress(OSError):
+            digest.update(b"%d " % (source.path.stat().st_size if source.path and source.path.is_file() else 0))
+        if index % step == 0:
+            digest.update(source.stamp().partition(" ")[0].encode())
+    return digest.hexdigest()
 
 
 def list_sources(inputs: Inputs) -> tuple[list[MediaSource], str]:
@@ -104,27 +139,16 @@ def _expand(pattern: str) -> tuple[str, list[str]]:
         raise UserError(f"{pattern}: no such file or folder")
     root = next(parent for parent in path.parents if parent.is_dir())  # its own name may hold brackets
     matches = (root / match for match in glob.iglob(str(path.relative_to(root)), root_dir=root, recursive=True))  # noqa: PTH207
-    wanted = (match for match in matches if not any(map(_is_output_folder, (match, *match.parents))))
+    wanted = (match for match in matches if not any(map(holds_our_pictures, (match, *match.parents))))
     files = (file for match in wanted for file in (_walk(str(match)) if match.is_dir() else [str(match)]))
     return str(root), _media_files(dict.fromkeys(files))
 
 
 def _walk(folder: str) -> Iterator[str]:
     """Every file below a folder that is not hidden; and every folder that cannot be listed, with a final separator."""
-    visited: set[str] = set()
     errors: list[OSError] = []
-    for parent, subfolders, names in os.walk(folder, followlinks=True, onerror=errors.append):
-        if (real := os.path.realpath(parent)) in visited or _is_output_folder(Path(parent)):
-            subfolders.clear()
-            continue
-        visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
-        yield from (parent + os.sep + name for name in names if not name.startswith("."))
+    yield from (parent + os.sep + name for parent, names in walk(folder, errors.append) for name in names)
     yield from (f"{error.filename}{os.sep}" for error in errors)
-
-
-def _is_output_folder(folder: Path) -> bool:
-    return folder.name in (layout.CROPS, layout.ANNOTATED) and (folder.parent / layout.JOURNAL).exists()
 
 
 def _media_files(files: Iterable[str]) -> list[str]:

@@ -2,16 +2,16 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import ValidationError
 
+from tfdefect import output_folder
 from tfdefect.errors import UserError
-from tfdefect.flight import layout
-from tfdefect.flight.inputs import MediaSource
+from tfdefect.flight.inputs import same_content, same_start
 from tfdefect.flight.results import Job, PhotoResult
 from tfdefect.verdicts import Status
 
@@ -24,6 +24,12 @@ CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, path TEXT, stamp TEXT, 
 CREATE TABLE IF NOT EXISTS results (name TEXT, last INTEGER, frame INTEGER, status TEXT, body TEXT);
 CREATE INDEX IF NOT EXISTS results_by_file ON results (name, last, frame);
 """
+
+
+class File(NamedTuple):
+    name: str
+    path: str | None
+    stamp: str  # see `MediaSource.stamp`
 
 
 class Journal:
@@ -47,28 +53,49 @@ class Journal:
             raise UserError(
                 f"{self.folder} holds a job of an earlier version, with other statuses. Choose another --out."
             )
-        if differences := job.differences(self.job):
+        # Whether changed contents are still this job's is for `set_files` to say.
+        if differences := [name for name in job.differences(self.job) if name != "contents"]:
             raise UserError(
                 f"{self.folder} holds another job (these differ: {', '.join(differences)}). Choose another --out."
             )
+        self._execute("UPDATE job SET body = ?", [job.model_dump_json()])
 
-    def set_sources(self, sources: Sequence[MediaSource]) -> None:
+    def files(self) -> Iterator[File]:
+        return map(File._make, self._execute("SELECT name, path, stamp FROM files"))
+
+    def set_files(self, files: Sequence[File]) -> None:
         """Make these the job's files. New, changed and unreadable ones count as unfinished."""
-        names = {source.name for source in sources}
-        removed = [(name,) for (name,) in self._execute("SELECT name FROM files") if name not in names]
-        for name in removed:
-            if self._execute("SELECT status FROM results WHERE name = ?", name).fetchall() != [(Status.UNREADABLE,)]:
+        stamps = {file.name: file.stamp for file in files}
+        self._refuse_another_flight(stamps)
+        changed = [(name,) for name, _, stamp in self.files() if stamps.get(name) != stamp]
+        self._connection.executemany("DELETE FROM files WHERE name = ?", changed)
+        self._connection.executemany("DELETE FROM results WHERE name = ?", changed)
+        self._connection.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, ?, 0)", files)
+        self._execute("DELETE FROM results WHERE status = ?", [Status.UNREADABLE])
+        # Only a video continues in the middle.
+        self._execute("DELETE FROM results WHERE frame IS NULL AND name NOT IN (SELECT name FROM results WHERE last)")
+
+    def _refuse_another_flight(self, stamps: Mapping[str, str]) -> None:
+        """Cameras reuse names. A few photos may have been edited or replaced, if that erases no defect."""
+        replaced, kept = [], 0
+        for name, _, stamp in self.files():
+            if name in stamps and same_content(stamp, stamps[name]):
+                kept += 1
+                continue
+            statuses = {status for (status,) in self._execute("SELECT status FROM results WHERE name = ?", [name])}
+            if name not in stamps and statuses != {Status.UNREADABLE}:
                 raise UserError(
-                    f"The job in {self.folder} includes {name[0]}, which is not among the photos given now. "
+                    f"The job in {self.folder} includes {name}, which is not among the photos given now. "
                     "Give them all, or choose another --out."
                 )
-        self._connection.executemany("DELETE FROM files WHERE name = ?", removed)
-        self._execute("DELETE FROM results WHERE status = ?", [Status.UNREADABLE])
-        for source in sources:
-            signature = source.signature()
-            if self._execute("SELECT stamp FROM files WHERE name = ?", [source.name]).fetchone() != (signature,):
-                self._execute("DELETE FROM results WHERE name = ?", [source.name])
-                self._execute("REPLACE INTO files VALUES (?, ?, ?, 0)", [source.name, source.printable_path, signature])
+            is_mended = Status.UNREADABLE in statuses and (len(statuses) == 1 or same_start(stamp, stamps[name]))
+            if statuses and not is_mended:
+                replaced.append((not statuses & {Status.FINDINGS, Status.REVIEW}, name))
+        if replaced and (len(replaced) >= kept or not min(replaced)[0]):
+            raise UserError(
+                f"{self.folder} holds the results of another flight: {len(replaced)} file(s), such as "
+                f"{min(replaced)[1]}, no longer have the content that was examined. Choose another --out."
+            )
 
     def next_frame(self, name: str) -> int | None:
         """The frame at which a file resumes: 0 if it is untouched, None if it is finished."""
@@ -90,8 +117,8 @@ class Journal:
     def is_annotated(self, name: str) -> bool:
         return bool(self._execute("SELECT annotated FROM files WHERE name = ?", [name]).fetchone()[0])
 
-    def mark_annotated(self, name: str) -> None:
-        self._execute("UPDATE files SET annotated = 1 WHERE name = ?", [name])
+    def mark_annotated(self, name: str, is_whole: bool) -> None:
+        self._execute("UPDATE files SET annotated = ? WHERE name = ?", [is_whole, name])
         self.commit()
 
     def results_of(self, name: str) -> Iterator[PhotoResult]:
@@ -117,7 +144,7 @@ class Journal:
 @contextmanager
 def open_journal(folder: Path, create: bool = False) -> Iterator[Journal]:
     """What is not committed by the end of the block is dropped."""
-    path = folder / layout.JOURNAL
+    path = folder / output_folder.JOURNAL
     if not create and not path.is_file():
         raise UserError(f"{folder}: not an output folder of tfdefect predict")
     try:

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from tfdefect import output_folder
 from tfdefect.errors import UserError
 from tfdefect.files import locked, replacing
-from tfdefect.flight import layout, prelabels, tables
+from tfdefect.flight import prelabels, tables
 from tfdefect.flight.journal import Journal, open_journal
 from tfdefect.flight.results import Job, PhotoResult
 from tfdefect.flight.visualization import annotated_name
@@ -21,8 +22,8 @@ from tfdefect.verdicts import Status
 @contextmanager
 def open_output_folder(folder: Path, job: Job) -> Iterator[Journal]:
     """Lock the folder and open the journal of `job`. Refuses a folder whose other files would be overwritten."""
-    if not (folder / layout.JOURNAL).exists():
-        for name in (*layout.SUMMARIES, layout.CROPS, layout.ANNOTATED):
+    if not (folder / output_folder.JOURNAL).exists():
+        for name in (*output_folder.SUMMARIES, output_folder.CROPS, output_folder.ANNOTATED):
             if (folder / name).exists():
                 raise UserError(f"{folder / name} would be overwritten. Choose another --out.")
     refusal = f"{folder} is in use by another process. Each shard needs its own --out."
@@ -33,7 +34,7 @@ def open_output_folder(folder: Path, job: Job) -> Iterator[Journal]:
 
 def remove_summaries(folder: Path) -> None:
     """Before the journal changes, so that a killed job leaves no table that looks finished."""
-    for name in layout.SUMMARIES:
+    for name in output_folder.SUMMARIES:
         (folder / name).unlink(missing_ok=True)
 
 
@@ -44,14 +45,14 @@ def write_summaries(journal: Journal) -> None:
         with replacing(journal.folder / name) as partial:
             writer(partial, *arguments)
 
-    write(layout.DETECTIONS_CSV, tables.write_csv, tables.DETECTION_COLUMNS, tables.detection_rows(journal))
-    write(layout.COCO_RESULTS, tables.write_coco_results, journal, model)
-    write(layout.GEOJSON, tables.write_geojson, journal)
-    write(layout.CVAT, prelabels.write_cvat, journal, model.classes)
-    write(layout.LABEL_STUDIO, prelabels.write_label_studio, journal, model.preset)
-    write(layout.LABEL_STUDIO_CONFIG, prelabels.write_label_studio_config, model.classes)
-    write(layout.REPORT, _write_report, journal)
-    write(layout.PHOTOS_CSV, tables.write_csv, tables.PHOTO_COLUMNS, tables.photo_rows(journal))
+    write(output_folder.DETECTIONS_CSV, tables.write_csv, tables.DETECTION_COLUMNS, tables.detection_rows(journal))
+    write(output_folder.COCO_RESULTS, tables.write_coco_results, journal, model)
+    write(output_folder.GEOJSON, tables.write_geojson, journal)
+    write(output_folder.CVAT, prelabels.write_cvat, journal, model.classes)
+    write(output_folder.LABEL_STUDIO, prelabels.write_label_studio, journal, model.preset)
+    write(output_folder.LABEL_STUDIO_CONFIG, prelabels.write_label_studio_config, model.classes)
+    write(output_folder.REPORT, _write_report, journal)
+    write(output_folder.PHOTOS_CSV, tables.write_csv, tables.PHOTO_COLUMNS, tables.photo_rows(journal))
 
 
 def _write_report(path: Path, journal: Journal) -> None:
@@ -65,7 +66,7 @@ def _write_report(path: Path, journal: Journal) -> None:
     defect_classes = [
         {"label": label, "name": name, "threshold": job.thresholds[label], "colour": class_colour(label)}
         for label, name in enumerate(job.model.classes)
-        if name in (job.model.defect_classes or job.model.classes)
+        if name in job.model.defects
     ]
     write_page(
         path,

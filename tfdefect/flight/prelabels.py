@@ -17,16 +17,19 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def write_cvat(path: Path, results: Iterable[PhotoResult], class_names: Sequence[str]) -> None:
-    """The format "CVAT for images 1.1"."""
+    """The format "CVAT for images 1.1".
+
+    Where a name matches no photo of the task, CVAT takes the `id` for a frame number. It refuses a negative one.
+    """
     names = [_xml_text(name) for name in class_names]
     with path.open("wb") as file, etree.xmlfile(file, encoding="utf-8") as xml:
         xml.write_declaration()
         with xml.element("annotations"):
             labels = E.labels(*(E.label(E.name(name)) for name in names))
             xml.write(E.version("1.1"), E.meta(E.task(labels)), pretty_print=True)
-            for index, result in enumerate(_examined_photos(results)):
+            for index, result in enumerate(_examined_photos(results), 1):
                 size = {"width": str(result.width), "height": str(result.height)}
-                image = E.image(id=str(index), name=_xml_text(result.photo), **size)
+                image = E.image(id=str(-index), name=_xml_text(result.photo), **size)
                 for detection in result.boxes_to_show:
                     box = dict(zip(("xtl", "ytl", "xbr", "ybr"), map(str, detection.box), strict=True))
                     image.append(E.box(label=names[detection.label], source="auto", occluded="0", z_order="0", **box))

@@ -63,16 +63,16 @@ class Job(BaseModel, frozen=True):
     root: str  # the folder that all its files share
     shard: tuple[int, int] = (1, 1)  # this one, counted from 1, and how many there are
     listing: str = ""  # of a shard: a digest of the names in the whole job
+    contents: str = ""  # and one of those files' contents
 
     @property
     def criteria(self) -> Criteria:
-        model = self.model
-        return Criteria.of(model.classes, self.thresholds, model.defect_classes or model.classes, model)
+        return Criteria.for_model(self.model, self.thresholds)
 
     def describe(self) -> list[str]:
         """Sentences on what counts as a defect, and on what `no findings` is worth."""
         model = self.model
-        lines = [describe_classes(model.classes, model.defect_classes or model.classes)]
+        lines = [describe_classes(model.classes, model.defects)]
         if self.format_version == 1:
             return [*lines, "An earlier version ran this job, and passed doubtful and unfamiliar photos as clean."]
         other_views = ["That holds for the model's own views, which --tiles replaced."]

@@ -9,16 +9,17 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
+from tfdefect import output_folder
 from tfdefect.errors import UserError
-from tfdefect.flight import layout
 from tfdefect.flight.detection import DetectFn, Sample, detect_sources
-from tfdefect.flight.inputs import MediaSource
+from tfdefect.flight.inputs import MediaSource, content_digest
 from tfdefect.flight.inspection import Inspection
-from tfdefect.flight.journal import open_journal
+from tfdefect.flight.journal import File, open_journal
 from tfdefect.flight.outputs import open_output_folder, remove_summaries, write_summaries
 from tfdefect.flight.results import Job, PhotoResult
 from tfdefect.flight.visualization import annotate, save_crops
 from tfdefect.inference.views.viewer import Tiles, check_tiles
+from tfdefect.threads import map_with_progress
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +39,15 @@ def run_job(
     index, num_shards = job.shard
     if num_shards > 1:
         listing = hashlib.sha256("\0".join(source.name for source in sources).encode()).hexdigest()
-        job, sources = job.model_copy(update={"listing": listing}), sources[index - 1 :: num_shards]
+        job = job.model_copy(update={"listing": listing, "contents": content_digest(sources)})
+        sources = sources[index - 1 :: num_shards]
     if out is None:
         from_start = [(source, 0) for source in sources]
         return Inspection(job, results=[result for _, result in _detect_with_progress(detect, job, from_start)])
 
     with open_output_folder(out, job) as journal:
-        journal.set_sources(sources)
+        stamps = map_with_progress(MediaSource.stamp, sources, "Identifying the files")
+        journal.set_files([File(s.name, s.printable_path, stamp) for s, stamp in zip(sources, stamps, strict=True)])
         remove_summaries(out)
         journal.commit()
         remaining = [(source, frame) for source in sources if (frame := journal.next_frame(source.name)) is not None]
@@ -91,17 +94,19 @@ def merge_shards(folders: Sequence[str | Path], out: str | Path) -> Inspection:
                 raise UserError(
                     f"{shard.folder} and {shards[0].folder} are not of one job "
                     f"(these differ: {', '.join(sorted(differences))})."
+                    + (" If a file was copied again, rerun each shard first." if differences == {"contents"} else "")
                 )
         given, count = sorted(shard.job.shard for shard in shards), first.shard[1]
         if len(given) != count or given != [(index, count) for index in range(1, count + 1)]:
             listed = ", ".join(f"{index}/{of}" for index, of in given)
             raise UserError(f"Each of the {count} shards is needed once, but these are {listed}.")
-        job = first.model_copy(update={"shard": (1, 1), "listing": ""})
+        job = first.model_copy(update={"shard": (1, 1), "listing": "", "contents": ""})
         with open_output_folder(out, job) as journal:
             log.info("Merging %d shards.", count)
+            journal.set_files([file for shard in shards for file in shard.files()])
             remove_summaries(out)
             for shard in shards:
-                for name in (layout.CROPS, layout.ANNOTATED):
+                for name in (output_folder.CROPS, output_folder.ANNOTATED):
                     if (shard.folder / name).is_dir():
                         shutil.copytree(shard.folder / name, out / name, dirs_exist_ok=True)
                 journal.merge(shard)

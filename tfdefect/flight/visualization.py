@@ -1,21 +1,23 @@
 """Crops of findings, and annotated copies of photos and videos."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from tqdm.auto import tqdm
 
-from tfdefect.files import replacing
-from tfdefect.flight import layout
+from tfdefect import output_folder
+from tfdefect.errors import UserError
+from tfdefect.files import fit_name, replacing, writing
 from tfdefect.flight.inputs import MediaSource
 from tfdefect.flight.journal import Journal
 from tfdefect.flight.results import PhotoResult
 from tfdefect.inference.pyramid import Picture, best_pixels
 from tfdefect.media.photos import read_photo
-from tfdefect.media.video import frame_rate, is_video, read_frames, write_frames
+from tfdefect.media.video import Frame, is_video, read_frames, write_frames
 from tfdefect.reports.drawing import class_colour, crop_around, draw_boxes
 
 MAX_CROPS = 30  # per photo
@@ -26,11 +28,12 @@ def save_crops(result: PhotoResult, picture: Picture, folder: Path) -> PhotoResu
     detections, (pixels, scale) = [*result.detections, *result.candidates], best_pixels(picture)
     key = hashlib.sha256(f"{result.photo}\0{result.frame}".encode()).hexdigest()[:20]
     for index in [index for index, detection in enumerate(detections) if detection.defect][:MAX_CROPS]:
-        detection, name = detections[index], f"{layout.CROPS}/{key[:2]}/{key[2:]}-{index}.jpg"
+        detection, name = detections[index], f"{output_folder.CROPS}/{key[:2]}/{key[2:]}-{index}.jpg"
         box = np.array(detection.box) * scale
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         crop = crop_around(pixels, box, [(box, class_colour(detection.label))])
-        Image.fromarray(crop).save(folder / name, quality=85)
+        with writing(folder / name):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(crop).save(folder / name, quality=85)
         detections[index] = detection.model_copy(update={"crop": name})
     count = len(result.detections)
     return result.model_copy(update={"detections": tuple(detections[:count]), "candidates": tuple(detections[count:])})
@@ -44,24 +47,33 @@ def draw_result(result: PhotoResult, pixels: np.ndarray, class_names: Sequence[s
 
 def annotated_name(photo: str) -> str:
     """Where a file's annotated copy is, in the output folder. The old suffix stays, so that no two names collide."""
-    return f"{layout.ANNOTATED}/{photo}{'.mp4' if is_video(Path(photo)) else '.jpg'}"
+    name = f"{photo}{'.mp4' if is_video(Path(photo)) else '.jpg'}"
+    return "/".join([output_folder.ANNOTATED, *map(fit_name, name.split("/"))])
 
 
 def annotate(journal: Journal, sources: Sequence[MediaSource]) -> None:
-    """Draw the recorded boxes on each file that has no annotated copy yet. Only what was examined is shown."""
-    job = journal.job
+    """Draw the recorded boxes on each file that has no whole annotated copy yet. Only what was examined is shown."""
     for source in tqdm(sources, "Annotating", unit="file", disable=None):
         first, target = next(journal.results_of(source.name), None), journal.folder / annotated_name(source.name)
         if first is None or first.width is None or (journal.is_annotated(source.name) and target.exists()):
             continue
-        target.parent.mkdir(parents=True, exist_ok=True)
+        journal.mark_annotated(source.name, False)
+        with writing(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
         with replacing(target) as partial:
             if source.path and first.frame is not None:
-                results = (result for result in journal.results_of(source.name) if result.frame is not None)
-                pairs = zip(results, read_frames(source.path, job.every), strict=False)  # stops before any damage
-                frames = (draw_result(result, frame.pixels, job.model.classes) for result, frame in pairs)
-                write_frames(partial, frames, frame_rate(source.path) / job.every)
+                write_frames(partial, _annotated_frames(journal, source.name, source.path))
             else:
                 pixels = read_photo(source.path) if source.path else np.asarray(source.content)
-                Image.fromarray(draw_result(first, pixels, job.model.classes)).save(partial, quality=90)
-        journal.mark_annotated(source.name)
+                Image.fromarray(draw_result(first, pixels, journal.job.model.classes)).save(partial, quality=90)
+        journal.mark_annotated(source.name, True)
+
+
+def _annotated_frames(journal: Journal, name: str, path: Path) -> Iterator[Frame]:
+    job = journal.job
+    with closing(read_frames(path, job.every)) as frames:  # left before it reports the damage that has its row
+        for result in journal.results_of(name):
+            if result.frame is not None:
+                if (frame := next(frames, None)) is None or frame.number != result.frame:
+                    raise UserError(f"{path}: frame {result.frame} can no longer be read, so it was not annotated")
+                yield frame._replace(pixels=draw_result(result, frame.pixels, job.model.classes))

@@ -6,14 +6,24 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from tfdefect.errors import UserError
-from tfdefect.limits import MAX_PHOTO_BYTES, MAX_PIXELS, check_size, read_bytes
+from tfdefect.limits import (
+    MAX_PAGES,
+    MAX_PHOTO_BYTES,
+    MAX_PIXELS,
+    MIN_COLOUR_LEVELS,
+    MIN_GREY_LEVELS,
+    OUTLIER_PERCENT,
+    check_size,
+    read_bytes,
+)
+from tfdefect.media.damage import has_lost_data
 from tfdefect.media.jpeg import decode_jpeg
 
 PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp"})
@@ -32,6 +42,9 @@ ORIENTATION_STEPS = {
 }
 
 _16_BIT_MODES = re.compile(r"I;16|;16[BLN]")  # Pillow's names for 16 bits per sample
+_SCALE_ADVICE = "scale the range that matters to 8 bits, the same way for all photos"
+_PREVIEW_OR_MASK = 0b101  # bits of a TIFF page's NewSubfileType
+_MPO_ENTRIES = 0xB002
 
 # Pillow's own guard starts at 89 megapixels, below today's survey cameras.
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -66,14 +79,31 @@ def decode_photo(data: bytes, name: str, *, min_size: int = 0) -> np.ndarray:
     """`read_photo` for a file's content. `name` identifies it in error messages."""
     with _open_image(io.BytesIO(data), len(data), name) as image:
         orientation = _orientation(image)
-        # For colour, Pillow shows the bit depth only in the tile descriptor.
-        is_16_bit = _16_BIT_MODES.search(str([image.mode, *getattr(image, "tile", ())[:1]]))
-        pixels = decode_jpeg(data, min_size) if image.format in ("JPEG", "MPO") else _decode_with_pillow(image)
-    if is_16_bit and pixels.max() < 4096 >> 8:
-        raise UserError(
-            f"{name}: a 16-bit file with every value under 4096, which would look black; scale it to 8 or 16 bits"
-        )
+        is_jpeg = image.format in ("JPEG", "MPO")
+        pixels = decode_jpeg(data, min_size) if is_jpeg else _decode_with_pillow(image, data, name)
     return apply_orientation(pixels, orientation)
+
+
+def count_pages(path: Path) -> int:
+    """The pictures in a TIFF, an MPO or an animation, without previews and masks. `read_photo` gives the first."""
+    with _open_image(path, path.stat().st_size, str(path)) as image:
+        size, count = image.size, min(getattr(image, "n_frames", 1), MAX_PAGES)
+        return 1 + sum(_is_page(image, index, size) for index in range(1, count))
+
+
+def _is_page(image: Any, index: int, size: tuple[int, int]) -> bool:
+    if image.format == "TIFF":
+        image.seek(index)
+        return not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & _PREVIEW_OR_MASK
+    if image.format != "MPO":
+        return True
+    if "Thumbnail" in image.mpinfo[_MPO_ENTRIES][index]["Attribute"]["MPType"]:
+        return False
+    try:
+        image.seek(index)
+    except (ValueError, SyntaxError):  # editors drop the further pictures, and keep their index
+        return False
+    return bool(image.size == size and image.mode == "RGB")  # the others are previews, depth maps and gain maps
 
 
 def apply_orientation(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -138,9 +168,31 @@ def _is_raw(image: Image.Image) -> bool:
     return ExifTags.Base.DNGVersion in tags or tags.get(ExifTags.Base.NewSubfileType) == 1
 
 
-def _decode_with_pillow(image: Image.Image) -> np.ndarray:
+def _decode_with_pillow(image: Image.Image, data: bytes, name: str) -> np.ndarray:
     if image.mode in ("I", "F"):
-        raise ValueError("32-bit samples have no fixed white level; save it with 8 or 16 bits")
+        raise UserError(f"{name}: its signed or 32-bit samples have no white level; {_SCALE_ADVICE}")
+    if image.format == "PNG":
+        Image.open(io.BytesIO(data)).verify()  # decoding skips the checksums
+    # For colour, Pillow shows the bit depth only in the tile descriptor, which decoding clears.
+    is_16_bit = _16_BIT_MODES.search(str([image.mode, *getattr(image, "tile", ())[:1]]))
     if image.mode.startswith("I;16"):  # Pillow's conversion would clip these to white
-        return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2RGB)
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+        pixels = cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2RGB)
+    else:
+        pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    if has_lost_data(image, data, pixels):
+        raise ValueError("zeros stand in place of part of it")
+    if is_16_bit and _loses_contrast(data, pixels):
+        raise UserError(f"{name}: its 16-bit values lie in so narrow a band that it would look flat; {_SCALE_ADVICE}")
+    return pixels
+
+
+def _loses_contrast(data: bytes, pixels: np.ndarray) -> bool:
+    """Whether a 16-bit file's top 8 bits, [H,W,3] `pixels`, show little of it, as with radiometric or 12-bit data."""
+    low, high = np.percentile(pixels[::2, ::2], [OUTLIER_PERCENT, 100 - OUTLIER_PERCENT])
+    if high - low >= (MIN_GREY_LEVELS if (pixels[::2, ::2, :1] == pixels[::2, ::2]).all() else MIN_COLOUR_LEVELS):
+        return False
+    samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+    if samples is None or 0 < samples.max() < MIN_COLOUR_LEVELS << 8:
+        return True
+    values = np.unique(samples)
+    return len(values) > len(np.unique(values >> 8))  # else it is an 8-bit photo, saved with 16

@@ -1,23 +1,28 @@
-"""Reading and writing video through OpenCV."""
+"""Reading and writing video through PyAV, which reports FFmpeg's timestamps and errors."""
 
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import count
+import logging
+import math
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
-from tfdefect.errors import UserError
+from tfdefect.errors import PartlyRead, UserError
+from tfdefect.limits import MAX_PIXELS
 
-_WITH_FRAME_COUNT = frozenset({".mp4", ".m4v", ".mov", ".avi"})  # most other containers store only a duration
-_WITHOUT_LENGTH = frozenset({".mts", ".m2ts", ".ts", ".mpg", ".mpeg"})  # these store neither
-VIDEO_SUFFIXES = _WITH_FRAME_COUNT | _WITHOUT_LENGTH | {".mkv", ".webm", ".wmv"}
-_PACKET_LAYOUTS = ((188, 0), (192, 4), (204, 0))  # MPEG transport streams: (bytes, offset of the sync byte)
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg"}
+)
+_LENGTH_TOLERANCE = 0.25  # seconds, beside two frames, by which a muxer's stated duration may be too long
+_TRANSPORT_PACKET_SIZES = 188, 192, 204
+_ZERO_TAIL = 512  # bytes
+_UNKNOWN_TICKS = 1 << 30  # what an AVI states that was written to a pipe
+_MILLISECOND = Fraction(1, 1000)
 
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # damage is reported in photos.csv, not over the progress bar
+_Log = Iterable[tuple[int, str, str]]  # FFmpeg's level, source and text of each message
 
 
 class Frame(NamedTuple):
@@ -26,72 +31,158 @@ class Frame(NamedTuple):
     pixels: np.ndarray  # uint8 [H,W,3] RGB, upright
 
 
+class _Video(NamedTuple):
+    container: Any
+    streams: list[Any]  # of video, without cover pictures
+    stated_seconds: float  # of the longest track; 0 where the file does not say
+
+
 def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def stores_length(path: Path) -> bool:
-    return path.suffix.lower() not in _WITHOUT_LENGTH
+def read_frames(path: Path, every: int = 1, start: int = 0) -> Generator[Frame, None, None]:
+    """The intact frames from `start` whose number is a multiple of `every`.
 
-
-def read_frames(path: Path, every: int = 1, start: int = 0) -> Iterator[Frame]:
-    """The frames from `start` whose number is a multiple of `every`; then a UserError if the video ended early."""
+    Then a UserError if any of the video was lost, or `PartlyRead` if the file holds another one.
+    """
+    faults: list[str] = []
     with _open_video(path) as video:
-        expected = round(video.get(cv2.CAP_PROP_FRAME_COUNT))
-        tolerance = 0 if path.suffix.lower() in _WITH_FRAME_COUNT else video.get(cv2.CAP_PROP_FPS) / 4
-        for number in count():  # seeking is not exact, so skipped frames are decoded too
-            decoded = video.grab()
-            if decoded and number >= start and number % every == 0:
-                decoded, pixels = video.retrieve()
-                if decoded:
-                    seconds = video.get(cv2.CAP_PROP_POS_MSEC) / 1000
-                    yield Frame(number, seconds, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
-            if not decoded:
-                break
-    if number == 0 or number < expected - tolerance:
-        raise UserError(f"{path}: cut short or damaged: only {number} of its {max(expected, 0)} frames could be read")
-    if not stores_length(path) and _ends_inside_packet(path):
-        raise UserError(f"{path}: cut short: it ends inside a packet, after {number} frames")
+        container, streams, _ = video
+        first_time, intact = None, 0
+        for number, frame in enumerate(_decode(video, faults)):  # seeking is not exact
+            if frame is None:
+                continue
+            seconds = frame.time if frame.time is not None else number / (streams[0].guessed_rate or 25)
+            first_time, intact = seconds if first_time is None else first_time, intact + 1
+            if number >= start and number % every == 0:
+                pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+                yield Frame(number, float(seconds - first_time), np.ascontiguousarray(pixels))
+        if container.format.name in ("mpeg", "mpegts") and _ends_inside_a_packet(path, container.format.name):
+            faults.append("it ends inside a packet")
+    if faults or not intact:
+        raise UserError(f"{path}: cut short or damaged ({(faults or ['no frame'])[0]}); {intact} frames could be read")
+    if len(streams) > 1:
+        raise PartlyRead(f"{path}: only the first of its {len(streams)} video streams is read; save each as a file")
 
 
-def _ends_inside_packet(path: Path) -> bool:
+def _decode(video: _Video, faults: list[str]) -> Iterator[Any]:
+    """Each frame, or None for one that depends on damaged data. What was wrong is added to `faults`."""
+    import av
+
+    is_damaged = False
+    for packet in _demux(video, faults):
+        try:
+            frames = video.streams[0].cctx.decode(packet)
+        except av.FFmpegError as error:
+            faults.append(str(error.strerror))
+            is_damaged = True
+            continue
+        for frame in frames:
+            if frame.is_corrupt:
+                faults.append("a frame is corrupt")
+            is_damaged = frame.is_corrupt or (is_damaged and not frame.key_frame)
+            yield None if is_damaged else frame
+
+
+def _demux(video: _Video, faults: list[str]) -> Iterator[Any]:
+    """The first stream's packets from its first key frame on, and then None, which drains its decoder."""
+    import av
+
+    container, (stream, *_), stated = video
+    packets, end, started = container.demux(), 0.0, False
+    while True:
+        with av.logging.Capture() as messages:  # demuxers skip damage, and only log it
+            try:
+                packet = next(packets, None)
+            except av.FFmpegError as error:
+                packet = None
+                faults.append(str(error.strerror))
+        faults += _damage(container, messages)
+        if packet is None:
+            break
+        if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+            end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+        if packet.stream is stream and packet.size and (started := started or packet.is_keyframe):
+            yield packet
+    yield None
+    if end < stated - _LENGTH_TOLERANCE - 2 / (stream.guessed_rate or 1):
+        faults.append(f"it ends early, after {end:.1f} seconds")
+
+
+def _damage(container: Any, messages: _Log) -> list[str]:
+    """The demuxer's errors, and its warnings of lost packets."""
+    import av
+
+    return [
+        text.strip()
+        for level, source, text in messages
+        if source == container.format.name and (level <= av.logging.ERROR or "corrupt" in text)
+    ]
+
+
+def _ends_inside_a_packet(path: Path, format: str) -> bool:
+    """FFmpeg drops a partial packet, or a tail of zeros, without a word, and MPEG streams state no length."""
     with path.open("rb") as file:
-        start, size = file.read(1024), file.seek(0, os.SEEK_END)
-    return any(size % length for length, sync in _PACKET_LAYOUTS if start[sync::length].startswith(b"\x47" * 4))
+        size = file.seek(0, 2)
+        file.seek(max(size - _ZERO_TAIL, 0))
+        return not any(file.read()) or (format == "mpegts" and all(size % one for one in _TRANSPORT_PACKET_SIZES))
 
 
-def frame_rate(path: Path) -> float:
-    with _open_video(path) as video:
-        return float(video.get(cv2.CAP_PROP_FPS))
+def write_frames(path: Path, frames: Iterable[Frame]) -> None:
+    """Write frames as MPEG-4, each at its own time and at the size of the first. A failure raises an OSError."""
+    import av
 
-
-def write_frames(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
-    """Write uint8 [H,W,3] RGB frames of one size as MPEG-4, at `fps` frames per second."""
-    writer = None
     try:
-        for pixels in frames:
-            writer = writer or cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), fps, pixels.shape[1::-1])
-            if not writer.isOpened():
-                raise OSError("the MPEG-4 encoder did not start")
-            writer.write(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
-    finally:
-        if writer:
-            writer.release()
+        with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
+            stream, last = container.add_stream("mpeg4", options={"qmax": "4"}), -1
+            for _, seconds, pixels in frames:
+                if last < 0:
+                    (stream.cctx.height, stream.cctx.width), stream.cctx.time_base = pixels.shape[:2], _MILLISECOND
+                frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+                frame.pts = last = max(round(seconds / _MILLISECOND), last + 1)
+                frame.time_base = _MILLISECOND
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode())
+    except av.FFmpegError as error:
+        raise OSError(error.errno, error.strerror) from error
 
 
 @contextmanager
-def _open_video(path: Path) -> Iterator[cv2.VideoCapture]:
+def _open_video(path: Path) -> Iterator[_Video]:
+    import av  # slow to import
+
+    av.logging.set_level(av.logging.WARNING)
+    av.logging.set_skip_repeated(False)  # else the second file with the same fault would pass
+    logging.getLogger("libav").propagate = False  # damage is reported in photos.csv, not over the progress bar
+    logging.getLogger("libav").handlers = [logging.NullHandler()]
     try:
-        file = path.open("rb")  # OpenCV cannot open every name that the file system allows
+        with ExitStack() as stack:
+            file = stack.enter_context(path.open("rb"))
+            with av.logging.Capture() as messages:
+                # Without any protocol, a playlist that is named like a video cannot open other files or addresses.
+                container = stack.enter_context(av.open(file, container_options={"protocol_whitelist": "none"}))
+            cover = av.stream.Disposition.attached_pic
+            streams = [stream for stream in container.streams.video if not stream.disposition & cover]
+            if not streams or streams[0].cctx is None:
+                raise UserError(f"{path}: holds no video that can be decoded")
+            decoder = streams[0].cctx
+            decoder.thread_type = "AUTO"
+            # H.264's decoder marks what it conceals, and would stop at the missing references of a trimmed clip.
+            checks = "crccheck" if decoder.name == "h264" else "crccheck+buffer+explode"
+            decoder.options = {"err_detect": checks, "max_pixels": str(MAX_PIXELS)}
+            stack.callback(decoder.flush_buffers)  # a thread that still logs while the decoder is freed would deadlock
+            yield _Video(container, streams, _stated_seconds(container, streams[0], messages))
+    except av.FFmpegError as error:
+        raise UserError(f"{path}: not a readable video") from error
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from error
-    with file:
-        level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # its warning blames the backend
-        video = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])
-        cv2.utils.logging.setLogLevel(level)
-        try:
-            if not video.isOpened():
-                raise UserError(f"{path}: not a readable video")
-            yield video
-        finally:
-            video.release()
+
+
+def _stated_seconds(container: Any, stream: Any, messages: _Log) -> float:
+    """FFmpeg shortens the duration of a cut AVI, drops that of a cut WMV, and guesses one where none is stated."""
+    if container.format.name == "avi":
+        return float(stream.frames % _UNKNOWN_TICKS * stream.time_base)
+    if container.duration and not any("Estimating duration" in text for *_, text in messages):
+        return container.duration / 1e6
+    return math.inf if container.format.name == "asf" else 0.0

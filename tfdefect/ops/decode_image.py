@@ -3,6 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
+from tfdefect.limits import MIN_COLOUR_LEVELS, MIN_GREY_LEVELS, OUTLIER_PERCENT
+
 ORIENTATION_TAG = 0x0112
 
 
@@ -10,13 +12,17 @@ def decode_upright(file: tf.Tensor) -> tf.Tensor:
     """Decode an image and apply its EXIF orientation.
 
     Args:
-        file: A scalar string, the bytes of a JPEG or PNG. A file that is cut short, or of another kind, is an error.
+        file: A scalar string, the bytes of a JPEG or PNG. A file that is cut short, of another kind, or of 16 bits
+            with too narrow a band of values, is an error.
 
     Returns:
         uint8 [H,W,3] RGB.
     """
     pixels = tf.io.decode_jpeg(file, channels=3, dct_method="INTEGER_ACCURATE")  # this kernel reads PNG too
     is_png = _bytes(file, 1, 3) == b"PNG"
+    has_contrast = tf.cond(is_png & (_uint(file, 24, 1) == 16), lambda: _has_contrast(pixels), lambda: True)
+    with tf.control_dependencies([tf.Assert(has_contrast, ["A 16-bit PNG would look flat; scale it to 8 bits."])]):
+        pixels = tf.identity(pixels)
     orientation = _orientation(tf.cond(is_png, lambda: _png_exif(file), lambda: _jpeg_exif(file)))
 
     def reorient() -> tf.Tensor:
@@ -25,6 +31,15 @@ def decode_upright(file: tf.Tensor) -> tf.Tensor:
         return tf.reverse(transposed, tf.where(mirrored)[:, 0])
 
     return tf.ensure_shape(tf.cond((orientation >= 2) & (orientation <= 8), reorient, lambda: pixels), [None, None, 3])
+
+
+def _has_contrast(pixels: tf.Tensor) -> tf.Tensor:
+    """Whether the top 8 bits of a 16-bit file span enough levels, as `media.photos` requires."""
+    shares = tf.cumsum(tf.math.bincount(tf.cast(tf.reshape(pixels, [-1]), tf.int32))) / tf.size(pixels)
+    span = tf.math.count_nonzero(
+        (shares > OUTLIER_PERCENT / 100) & (shares < 1 - OUTLIER_PERCENT / 100), dtype=tf.int32
+    )
+    return span >= tf.where(tf.reduce_all(pixels == pixels[..., :1]), MIN_GREY_LEVELS, MIN_COLOUR_LEVELS)
 
 
 def _bytes(data: tf.Tensor, start: tf.Tensor | int, length: tf.Tensor | int) -> tf.Tensor:

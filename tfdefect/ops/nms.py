@@ -30,8 +30,21 @@ def multiclass_nms(
     Returns:
         Boxes [N,4], scores [N] and labels [N], best first.
     """
-    flat, num_classes = tf.reshape(scores, [-1]), tf.shape(scores)[1]
-    scores, indices = tf.math.top_k(flat, tf.minimum(PRE_NMS_TOP_K, tf.size(flat)))
+    return nms_with_cutoff(boxes, scores, clip_size, score_threshold, iou_threshold, max_detections, voting)[:3]
+
+
+def nms_with_cutoff(
+    boxes: tf.Tensor,
+    scores: tf.Tensor,
+    clip_size: tf.Tensor,
+    score_threshold: float,
+    iou_threshold: float,
+    max_detections: int,
+    voting: bool = False,
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
+    """`multiclass_nms`, and the best score that one of its limits may have dropped, or 0."""
+    num_classes = tf.shape(scores)[1]
+    scores, indices, cutoff = top_k(tf.reshape(scores, [-1]), PRE_NMS_TOP_K)
     anchors, labels = indices // num_classes, indices % num_classes
     boxes = tf.clip_by_value(tf.gather(boxes, anchors), 0, tf.tile(clip_size, [2]))
     valid = tf.where(tf.reduce_all(sizes(boxes) > 0, axis=1) & (scores > score_threshold))[:, 0]
@@ -42,4 +55,12 @@ def multiclass_nms(
         boxes = box_voting(tf.experimental.numpy, boxes, scores, labels, keep, iou_threshold)
     else:
         boxes = tf.gather(boxes, keep)
-    return boxes, tf.gather(scores, keep), tf.gather(labels, keep)
+    scores = tf.gather(scores, keep)
+    cutoff = tf.maximum(tf.where(cutoff > score_threshold, cutoff, 0.0), tf.reduce_sum(scores[max_detections - 1 :]))
+    return boxes, scores, tf.gather(labels, keep), cutoff
+
+
+def top_k(scores: tf.Tensor, k: int) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Up to `k` of the best of [N] scores, their indices, and the best score that is left out, or 0."""
+    best, indices = tf.math.top_k(scores, tf.minimum(k + 1, tf.size(scores)))
+    return best[:k], indices[:k], tf.reduce_sum(best[k:])

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfdefect.config import Config
-from tfdefect.datasets.equipment import holders
 from tfdefect.datasets.statistics import training_scales
+from tfdefect.equipment.classes import holders
 from tfdefect.media.photos import read_photo
 from tfdefect.metadata import MAX_ENLARGEMENT, Zoom
 from tfdefect.ops.arrays import box_area, box_diagonal

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-from tfdefect.datasets.problems import Problems
+from tfdefect.datasets.problems import UNKNOWN_FRAME, Problems
 from tfdefect.datasets.statistics import COVERAGE_IOU, MIN_BOX_SIZE, BoxStats, class_table, split_table
 from tfdefect.media.photos import read_photo
 from tfdefect.records import Dataset
@@ -32,7 +32,7 @@ def write_data_page(path: Path, title: str, dataset: Dataset, problems: Problems
         fit=fit,
         covered=COVERAGE_IOU,
         plots=figure_uris(data_plots(dataset, fit)) if fit else {},
-        samples=list(_samples(dataset)),
+        samples=list(_samples(dataset, {problem.detail for problem in problems if problem.kind == UNKNOWN_FRAME})),
     )
 
 
@@ -60,13 +60,16 @@ def data_plots(dataset: Dataset, fit: BoxStats) -> dict[str, Figure]:
     return {"Training boxes by class": bars, "Box sizes in the input": sizes}
 
 
-def _samples(dataset: Dataset) -> Iterator[dict[str, str]]:
-    """Random photos, starting with one of each class."""
+def _samples(dataset: Dataset, turned: set[str]) -> Iterator[dict[str, str]]:
+    """Random photos, starting with some of those `turned` by EXIF in an unknown frame, and one of each class."""
     photos = [(split, photo) for split, split_photos in dataset.splits.items() for photo in split_photos]
     order = np.random.default_rng(0).permutation(len(photos)).tolist()
     index_by_label = {label: index for index in order[::-1] for label in photos[index][1].annotations.labels.tolist()}
-    for index in list(dict.fromkeys([*index_by_label.values(), *order]))[:NUM_SAMPLES]:
+    doubtful = [index for index in order if str(photos[index][1].path) in turned][:3]
+    for index in list(dict.fromkeys([*doubtful, *index_by_label.values(), *order]))[:NUM_SAMPLES]:
         split, photo = photos[index]
         gt = photo.annotations
         image = draw_boxes(read_photo(photo.path), gt.boxes, gt.labels, dataset.classes, longest_side=560)
-        yield {"uri": image_uri(image), "name": photo.name, "about": f"{split}, {photo.width}×{photo.height}"}
+        about = f"{split}, {photo.width}×{photo.height}"
+        about += ". Turned by its EXIF tag: do the boxes lie on their objects?" * (str(photo.path) in turned)
+        yield {"uri": image_uri(image), "name": photo.name, "about": about}

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from tfdefect.config import read_config
-from tfdefect.datasets.equipment import infer_defect_classes
-from tfdefect.datasets.parsing import read_json
+from tfdefect.equipment.classes import infer_defect_classes
 from tfdefect.evaluation import choose_thresholds, score
 from tfdefect.evaluation.results_file import read_results
 from tfdefect.inference.loading import open_model
 from tfdefect.inference.predictor import Predictor
 from tfdefect.media.photos import read_photo
+from tfdefect.parsing import read_json
 from tfdefect.records import Dataset, Detections, Photo
 from tfdefect.startup import start_tensorflow
 from tfdefect.studies.definition import Study, Variant
@@ -102,7 +102,8 @@ class ComparisonBuilder:
             dataset = self.datasets[trial]
             photos = dataset.splits[trial.split]
             category_ids = dataset.category_ids_of(trial.split) if len(trial.data) == 1 else None
-            detections = read_results(path, photos, dataset.classes, category_ids)
+            read = read_results(path, photos, dataset.classes, category_ids).detections
+            detections = [found[found.labels < len(dataset.classes)] for found in read]  # no mean counts other classes
             label = run_name(seed if "{seed}" in str(pattern) else None, fold if "{fold}" in str(pattern) else None)
             metrics = score(photos, detections, dataset.classes).metrics
             runs[path] = RunResult(label or path.name, select_metrics(metrics, self.study.protocol))

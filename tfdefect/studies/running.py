@@ -56,8 +56,7 @@ def _train_and_evaluate(trial: Trial) -> bool:
             if not _run_command("train", *data, f"--config={config}", f"--out={trial.run.path}", "--resume"):
                 return False
     options = [f"--split={trial.split}", f"--out={trial.evaluation_folder}"]
-    if trial.config.data.format:
-        options.append(f"--format={trial.config.data.format}")
+    options += [f"--{name}={value}" for name, value in trial.config.data.layout.items()]
     return trial.finished or _run_command("evaluate", str(trial.run.path.resolve()), *data, *options)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfdefect.config import Config
-from tfdefect.datasets.equipment import defect_classes_of
 from tfdefect.datasets.statistics import (
     MIN_BOX_SIZE,
     class_counts,
@@ -14,7 +13,8 @@ from tfdefect.datasets.statistics import (
     target_sizes,
     training_scales,
 )
-from tfdefect.datasets.zoom import measure_zoom
+from tfdefect.equipment.classes import defect_classes_of
+from tfdefect.equipment.zoom import measure_zoom
 from tfdefect.metadata import Metadata, default_metadata
 from tfdefect.records import Dataset
 from tfdefect.training.run_record import describe_source

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfdefect.datasets.labels import RawLabels, RawObject, RawPhoto
-from tfdefect.datasets.listing import Listing, head_matches, infer_split
-from tfdefect.datasets.parsing import parse_flag, read_text
+from tfdefect.datasets.labels import MAX_FRACTION, ROTATION_FIELDS, RawLabels, RawObject, RawPhoto, refuse_rotation
+from tfdefect.datasets.listing import Listing, infer_split
 from tfdefect.errors import UserError
+from tfdefect.parsing import parse_flag, read_text
 
 # Headings are compared in lower case, without spaces, punctuation or a unit in brackets.
 _COLUMN_ALIASES = {
@@ -28,6 +28,7 @@ _COLUMN_ALIASES = {
     "difficult": ("difficult",),
     "ignore": ("ignore",),
     "crowd": ("iscrowd",),
+    "rotation": ROTATION_FIELDS,
 }
 _XYXY, _XYWH = ("xmin", "ymin", "xmax", "ymax"), ("xmin", "ymin", "box_width", "box_height")
 _MAX_TITLE_ROWS = 50
@@ -38,8 +39,7 @@ _GROUPED_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}([ ,.'\u2019\u00a0\u202f])\d{3}(
 def find(listing: Listing) -> list[Path]:
     if listing.file:
         return listing.label_files(".csv", ".tsv")
-    files = listing.label_files(".csv", ".tsv", containing=rb"(?i)\b(x[ _.-]?min|x[ _]?1|left|bbox[ _]?x)(?![a-z0-9])")
-    return [file for file in files if not head_matches(file, rb"\Aphoto,class,score,")]  # our own detections
+    return listing.label_files(".csv", ".tsv", containing=rb"(?i)\b(x[ _.-]?min|x[ _]?1|left|bbox[ _]?x)(?![a-z0-9])")
 
 
 def read(listing: Listing, files: list[Path]) -> RawLabels:
@@ -68,26 +68,26 @@ def _read_file(listing: Listing, file: Path) -> list[RawPhoto]:
     photos: dict[tuple[str, str], RawPhoto | None] = {}
     file_split = listing.split_of_file(file)
     for line, row in rows.items():
-        with listing.problems.catch(file, line):
+        with listing.problems.catch(file, line, row["filename"]):
             if not (name := row["filename"]):
                 raise ValueError("the row names no photo")
             split = _parse_split(row["split"]) if row.get("split") else file_split
             if (name, split) not in photos:
                 # A split column says nothing about the photo's folder.
-                if path := listing.find_photo(name, file, split) or listing.find_photo(name, file, file_split):
+                folder_split = split if split != file_split and listing.find_photo(name, file, split) else file_split
+                photos[name, split] = photo = listing.match(file, folder_split, name, line=line)
+                if photo:
                     width, height = (_parse_number(row.get(side) or "0", mark) for side in ("width", "height"))
-                    photos[name, split] = RawPhoto(path, split, file, size=(width, height), reference=name)
-                else:
-                    photos[name, split] = None
-                    listing.report_missing(name, file, line)
+                    photo.split, photo.size = split, (width, height)
             if (photo := photos[name, split]) and any(row[column] for column in (*box_columns, "class")):
+                refuse_rotation(row)
                 x0, y0, x1, y1 = (_parse_number(row[column], mark) for column in box_columns)
                 box = (x0, y0, x1, y1) if box_columns is _XYXY else (x0, y0, x0 + x1, y0 + y1)
                 flags = {flag: parse_flag(row.get(flag, "")) for flag in ("difficult", "ignore", "crowd")}
                 photo.objects.append(RawObject(row["class"], box, file, line, any(flags.values()), flags["crowd"]))
 
     found = [photo for photo in photos.values() if photo]
-    relative = all(max(item.box) <= 1.01 for photo in found for item in photo.objects)
+    relative = all(max(item.box) <= MAX_FRACTION for photo in found for item in photo.objects)
     for photo in found:
         photo.relative = relative
     return found

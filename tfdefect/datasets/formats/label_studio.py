@@ -1,26 +1,17 @@
 """Label Studio's full JSON export. Rectangles, polygons and ellipses become boxes."""
 
 import math
-import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from tfdefect.datasets.labels import Box, RawLabels, RawObject, RawPhoto, polygon_box, rotated_box
 from tfdefect.datasets.listing import Listing
-from tfdefect.datasets.parsing import read_json
 from tfdefect.datasets.problems import location
+from tfdefect.parsing import read_json
 
 _SHAPES = ("rectangle", "polygon", "ellipse")
-_PER_REGION_TYPES = (
-    "labels",
-    "choices",
-    "textarea",
-    "rating",
-    "number",
-    "taxonomy",
-)  # these repeat their region's shape
-_UPLOAD_PREFIX = re.compile(r"(?<![^/])[0-9a-f]{8}-(?=[^/]*$)")
+_GEOMETRY = {"x", "points", "vertices", "rle", "original_width"}
 
 
 def find(listing: Listing) -> list[Path]:
@@ -45,33 +36,29 @@ def _parse_task(listing: Listing, file: Path, split: str, task: dict[str, Any], 
         return None  # not annotated yet, so it is not background
     url = urlsplit(task["data"].get("image") or next(iter(task["data"].values())))
     name = parse_qs(url.query).get("d", [unquote(url.path)])[0]  # local storage: /data/local-files/?d=NAME
-    uploaded = _UPLOAD_PREFIX.sub("", name)
-    path = (
-        listing.find_photo(name, file, split)
-        or listing.find_photo(uploaded, file, split)
-        or listing.find_uploaded_photo(uploaded, file, split)
-    )
-    if path is None:
-        listing.report_missing(name, file, entry)
+    if not (photo := listing.match(file, split, name, line=entry)):
         return None
     if len(done) > 1:
         warning = "Photos labelled more than once; the ground truth, or else the latest, is used"
         listing.problems.warn(warning, location(file, entry))
     chosen = max(reversed(done), key=lambda item: (bool(item.get("ground_truth")), item.get("updated_at") or ""))
-    results = chosen["result"]
-
-    photo = RawPhoto(path, split, file, relative=True, reference=name)
-    # With separate <Rectangle> and <Labels> tags, a region's class is in another result with the same id.
-    names_by_id = {result.get("id"): result["value"]["labels"] for result in results if result["type"] == "labels"}
-    for result in results:
-        kind = result["type"]
-        if (shape := kind.removesuffix("labels")) in _SHAPES:
-            photo.size = float(result.get("original_width") or 0), float(result.get("original_height") or 0)
-            box = _shape_to_box(shape, result["value"], photo.size)
-            names = result["value"].get(kind) or names_by_id.get(result.get("id")) or [""]
+    results = [result for result in chosen["result"] if result["type"] != "relation"]
+    regions = [result for result in results if result["type"].removesuffix("labels") in _SHAPES]
+    with listing.problems.catch(file, entry, photo.path.name):
+        if len({(region.get("to_name"), region.get("item_index")) for region in regions}) > 1:
+            raise ValueError("the task has shapes on several photos; export one photo a task")
+        # With separate <Rectangle> and <Labels> tags, a region's class is in another result with the same id.
+        names_by_id = {result.get("id"): result["value"]["labels"] for result in results if result["type"] == "labels"}
+        for region in regions:
+            kind, photo.relative = region["type"], True
+            photo.size = float(region.get("original_width") or 0), float(region.get("original_height") or 0)
+            box = _shape_to_box(kind.removesuffix("labels"), region["value"], photo.size)
+            names = region["value"].get(kind) or names_by_id.get(region.get("id")) or [""]
             photo.objects += [RawObject(name.strip(), box, file, entry) for name in names]
-        elif result["value"].keys() & {"x", "points", "vertices", "rle"} and kind not in _PER_REGION_TYPES:
-            listing.skip_shape(photo, kind, entry)
+        ids = {region.get("id", id(region)) for region in regions}  # a region's notes and choices repeat its shape
+        for result in results:
+            if result.get("id", id(result)) not in ids and _GEOMETRY & {*result, *result.get("value", ())}:
+                listing.skip_shape(photo, result["type"], entry)
     return photo
 
 

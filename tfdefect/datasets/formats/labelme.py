@@ -7,11 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from tfdefect.cache import store_photo
-from tfdefect.datasets.labels import RawLabels, RawObject, RawPhoto, line_box, polygon_box, rotated_box
+from tfdefect.datasets.labels import (
+    RawLabels,
+    RawObject,
+    RawPhoto,
+    line_box,
+    numbers,
+    polygon_box,
+    refuse_rotation,
+    rotated_box,
+)
 from tfdefect.datasets.listing import Listing
-from tfdefect.datasets.parsing import read_json
+from tfdefect.parsing import read_json
 
-_POINTS, _LINES = ("point", "points"), ("line", "linestrip")
+_AREAS, _LINES = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle"), ("line", "linestrip")
 
 
 def find(listing: Listing) -> list[Path]:
@@ -23,18 +32,17 @@ def read(listing: Listing, files: list[Path]) -> RawLabels:
     for file in files:
         with listing.problems.catch(file):
             content, split = read_json(file), listing.split_of_folder(file)
-            filename, name = content.get("imagePath") or "", None
-            path = listing.find_photo_by_stem(file, split, filename) or listing.find_photo(filename, file, split)
-            if path is None and content.get("imageData"):
+            names = listing.name_of(file.with_suffix("")), content.get("imagePath") or ""
+            if content.get("imageData") and not any(listing.find_photo(name, file, split, names[1]) for name in names):
                 path = store_photo(base64.b64decode(content["imageData"]))
-                name = listing.name_of(file.with_suffix(".jpg"))
-            if path is None:
-                listing.report_missing(filename, file)
-                continue
-            size = float(content.get("imageWidth") or 0), float(content.get("imageHeight") or 0)
-            photo = RawPhoto(path, split, file, size=size, reference=listing.name_of(file), name=name)
-            _add_objects(listing, photo, content["shapes"])
-            raw.photos.append(photo)
+                photo: RawPhoto | None = RawPhoto(path, split, file, name=f"{names[0]}.jpg")
+            else:
+                photo = listing.match(file, split, *names)
+            if photo:
+                width, height = numbers(content.get(side) or 0 for side in ("imageWidth", "imageHeight"))
+                photo.size, photo.scope = (width, height), str(file.parent)
+                _add_objects(listing, photo, content["shapes"])
+                raw.photos.append(photo)
     return raw
 
 
@@ -44,10 +52,12 @@ def _add_objects(listing: Listing, photo: RawPhoto, shapes: list[dict[str, Any]]
     for number, shape in enumerate(shapes, 1):
         with listing.problems.catch(file, entry := f"shape {number}"):
             kind, name = shape.get("shape_type") or "polygon", shape["label"].strip()
-            points = [(float(x), float(y)) for x, y in shape["points"]]
-            if kind in _POINTS or (kind in _LINES and not line_box(points)):
+            points = list(map(numbers, shape["points"]))
+            if kind not in _AREAS and not (kind in _LINES and line_box(points)):
                 listing.skip_shape(photo, kind, entry)
                 continue
+            if len(points) < 3 and kind != "circle":  # more corners are already turned
+                refuse_rotation(shape)
             box = rotated_box(points[0], [math.dist(*points)] * 2, 0) if kind == "circle" else polygon_box(points)
             ignore = bool(shape.get("difficult") or (shape.get("flags") or {}).get("difficult"))
             group = shape.get("group_id") if kind == "polygon" else None

@@ -4,6 +4,7 @@ import itertools
 import re
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,11 @@ import google_crc32c
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, text_format
 
 from tfdefect.cache import store_photo
-from tfdefect.datasets.labels import RawLabels, RawObject, RawPhoto
+from tfdefect.datasets.labels import MAX_FRACTION, RawLabels, RawObject, RawPhoto, refuse_rotation
 from tfdefect.datasets.listing import Listing, common_prefix_length
-from tfdefect.datasets.parsing import read_text
 from tfdefect.errors import UserError
 from tfdefect.limits import MAX_PHOTO_BYTES, check_size
+from tfdefect.parsing import read_text
 
 # The wire layout of example.proto and feature.proto, whose own classes come only with all of TensorFlow.
 _SCHEMA = """
@@ -51,21 +52,23 @@ def read(listing: Listing, files: list[Path]) -> RawLabels:
             split, names = listing.split_of_file(file), _label_map(listing, file)
             raw.add_categories(split, names)
             for number, features in enumerate(_read_examples(file), 1):
-                with listing.problems.catch(file, entry := f"record {number}"):
-                    filename = b"".join(features.get("image/filename", [])).decode() or f"{file.stem}-{number}"
+                filename = b"".join(features.get("image/filename", [])).decode() or f"{file.stem}-{number}"
+                with listing.problems.catch(file, entry := f"record {number}", filename):
                     width, height = (sum(features.get(f"image/{side}", [])) for side in ("width", "height"))
                     objects = _parse_objects(features, names, file, entry)
-                    content = b"".join(features.get("image/encoded", []))
-                    if not (path := store_photo(content) if content else listing.find_photo(filename, file, split)):
-                        listing.report_missing(f"{filename}, whose image/encoded is empty", file, entry)
-                        continue
-                    photo = RawPhoto(path, split, file, objects, (width, height), relative=True, name=filename)
-                    raw.photos.append(photo)
+                    if content := b"".join(features.get("image/encoded", [])):
+                        path, size = store_photo(content), (width, height)
+                        raw.photos.append(RawPhoto(path, split, file, objects, size, True, name=filename))
+                    elif photo := listing.match(file, split, filename, line=f"{entry}, whose image/encoded is empty"):
+                        raw.photos.append(replace(photo, objects=objects, size=(width, height), relative=True))
     return raw
 
 
 def _parse_objects(features: dict[str, Any], label_map: dict[int, str], file: Path, entry: str) -> list[RawObject]:
     corners = [features.get(f"image/object/bbox/{corner}", []) for corner in ("xmin", "ymin", "xmax", "ymax")]
+    if not corners[0] and (unknown := [key for key in features if features[key] and re.search("box|object|xmin", key)]):
+        raise ValueError(f"it has {min(unknown)}, but no image/object/bbox/xmin")
+    refuse_rotation({key.rpartition("/")[2]: int(any(values)) for key, values in features.items()})
     class_names = [text.decode().strip() for text in features.get("image/object/class/text", [])]
     labels = features.get("image/object/class/label", [])
     if not class_names and (unnamed := set(labels) - set(label_map)):
@@ -75,7 +78,7 @@ def _parse_objects(features: dict[str, Any], label_map: dict[int, str], file: Pa
     extras = [features.get(f"image/object/{key}") or zeros for key in ("difficult", "is_crowd", "area")]
     if any(len(values) != len(class_names) for values in corners + extras):
         raise ValueError("its lists of classes and corners differ in length")
-    if any(value > 1.5 for values in corners for value in values):
+    if any(value > MAX_FRACTION for values in corners for value in values):
         raise ValueError("its corners look like pixels, but must be fractions of the photo's size, from 0 to 1")
     return [
         RawObject(name, box, file, entry, bool(difficult or crowd), bool(crowd), area if area > 1 else None)

@@ -1,5 +1,6 @@
 """Pascal VOC: one XML file per photo, beside it or in a folder of its own, with or without `ImageSets/Main`."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,12 +10,27 @@ import numpy as np
 from lxml import etree
 from lxml.builder import E
 
-from tfdefect.datasets.labels import NO_SPLIT, RawLabels, RawObject, RawPhoto
+from tfdefect.datasets.labels import (
+    NO_SPLIT,
+    RawLabels,
+    RawObject,
+    RawPhoto,
+    numbers,
+    refuse_rotation,
+    rotated_box,
+    turn_box,
+)
 from tfdefect.datasets.listing import Listing, head_matches, infer_split
-from tfdefect.datasets.parsing import Element, parse_flag, read_text, read_xml
 from tfdefect.errors import UserError
 from tfdefect.media.photos import PHOTO_SUFFIXES
+from tfdefect.parsing import Element, parse_flag, read_text, read_xml
 from tfdefect.records import Dataset, Photo
+
+_BOXES = "bndbox", "robndbox"
+# Objects, and groups of elements that VOC does not define, with no box in them.
+_UNREAD = etree.XPath(
+    "(.//object | *[*][not(self::size or self::source or self::owner or .//object)])[not(.//bndbox or .//robndbox)]"
+)
 
 
 def find(listing: Listing) -> list[Path]:
@@ -42,26 +58,33 @@ def _read_file(listing: Listing, file: Path) -> RawPhoto | None:
         return None
     filename = "" if root is None else root.findtext("filename", "").strip()
     # Renaming a photo and its label leaves <filename> stale, so the label file's own name comes first.
-    path = listing.find_photo_by_stem(file, split, filename) or listing.find_photo(filename, file, split)
-    if path is None:
-        listing.report_missing(f"{file.stem}.*", file)
+    if not (photo := listing.match(file, split, listing.name_of(file.with_suffix("")), filename)):
         return None
-    photo = RawPhoto(path, split, file, reference=listing.name_of(file))
+    photo.scope = str(file.parent)
     if root is not None:
-        width, height = (float(root.findtext(f"size/{side}", "").strip() or 0) for side in ("width", "height"))
+        width, height = numbers(root.findtext(f"size/{side}", "").strip() or 0 for side in ("width", "height"))
         photo.size = width, height
-        for element in root.iterchildren("object"):
-            with listing.problems.catch(file, element.sourceline):
-                photo.objects.append(_parse_object(element, file))
+        for element in root.iter(*_BOXES):  # at any depth, as tools wrap them in many ways
+            if element.getparent().tag != "part":
+                with listing.problems.catch(file, element.sourceline):
+                    photo.objects.append(_parse_object(element, file))
+        for element in _UNREAD(root):
+            listing.skip_shape(photo, f"<{element.tag}> without a <bndbox>", element.sourceline)
     return photo
 
 
 def _parse_object(element: Element, file: Path) -> RawObject:
-    fields = {child.tag: child for child in element}  # direct children only: a <part> has a name and a box too
-    corners = {child.tag: child.text or "" for child in fields["bndbox"]}
-    box = float(corners["xmin"]), float(corners["ymin"]), float(corners["xmax"]), float(corners["ymax"])
-    difficult = "difficult" in fields and parse_flag(fields["difficult"].text or "")
-    return RawObject((fields["name"].text or "").strip(), box, file, element.sourceline, ignore=difficult)
+    """From a <bndbox>, which CVAT may give a rotation, or from roLabelImg's <robndbox>, whose angle is in radians."""
+    owner = element.getparent()
+    fields, corners = ({child.tag: child.text or "" for child in parent} for parent in (owner, element))
+    if element.tag == "robndbox":
+        x, y, width, height, angle = numbers(corners[key] for key in ("cx", "cy", "w", "h", "angle"))
+        box = rotated_box((x, y), (width / 2, height / 2), math.degrees(angle))
+    else:
+        refuse_rotation(fields | corners)
+        x0, y0, x1, y1 = numbers(corners[key] for key in ("xmin", "ymin", "xmax", "ymax"))
+        box = turn_box((x0, y0, x1, y1), *numbers([owner.findtext("attributes/*[name='rotation']/value") or 0]))
+    return RawObject(fields["name"].strip(), box, file, element.sourceline, parse_flag(fields.get("difficult", "")))
 
 
 def _read_image_sets(listing: Listing) -> dict[Path, dict[str, list[str]]]:

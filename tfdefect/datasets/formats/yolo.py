@@ -3,134 +3,190 @@
 import os
 import re
 from collections import defaultdict
-from functools import cache
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 
-from tfdefect.datasets.labels import NO_SPLIT, Box, RawLabels, RawObject, RawPhoto, polygon_box
-from tfdefect.datasets.listing import Listing, common_prefix_length, infer_split
-from tfdefect.datasets.parsing import read_text, read_yaml
+from tfdefect.datasets.labels import MAX_FRACTION, NO_SPLIT, RawLabels, RawObject, RawPhoto, numbers, polygon_box
+from tfdefect.datasets.listing import Listing, head_matches, infer_split
+from tfdefect.datasets.unread import YOLO_LINE, may_have_labels
 from tfdefect.errors import UserError
+from tfdefect.media.photos import PHOTO_SUFFIXES
+from tfdefect.parsing import read_text, read_yaml
 from tfdefect.records import Dataset
 
-_CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-_MAX_FRACTION = 1.5  # a box may overshoot its photo a little; beyond this, the values are pixels
+Names = dict[int, str]
+
+_CLASS_LIST = re.compile(r"(?i)(classes|labels)\.txt|.*\.names|_darknet\.labels")
+_CONFIG = rb"(?s)(?:\A|[\r\n{,])\W{0,8}names\W{0,2}:|\A(?=.*\bnc\W{0,2}:)(?=.*\b(?:train|val|validation)\W{0,2}:)"
+_YAML = ".yaml", ".yml"
+_IMAGES, _LABELS = (re.compile(rf"(?i)(.*[/\\])({name})(?=[/\\]|$)") for name in ("images|JPEGImages", "labels"))
 
 
 def find(listing: Listing) -> list[Path]:
-    if configs := listing.label_files(".yaml", ".yml", containing=rb"(?:\A|[\r\n{,])\W{0,8}names\W{0,2}:"):
-        return configs
-    lists = [file for file in listing.label_files(".txt", ".names", ".labels") if file.name.lower() in _CLASS_LISTS]
-    # A class list alone is not a YOLO data set: labelImg leaves one beside VOC files too.
-    return lists if lists and any(map(_label_file, listing.photos)) else []
+    """The config, else the class lists. A list alone is no data set: labelImg leaves one beside VOC files too."""
+    if listing.file and listing.file.suffix.lower() in _YAML:
+        return listing.label_files(*_YAML, containing=_CONFIG)
+    if listing.file and not _CLASS_LIST.fullmatch(listing.file.name):
+        return []
+    if listing.labels and not any(head_matches(file, YOLO_LINE) for file in listing.label_files(".txt")):
+        return []
+    configs = [] if listing.file else [file for file in listing.files(*_YAML) if head_matches(file, _CONFIG)]
+    if lists := _class_lists(listing):
+        _widen(listing, listing.photos)
+    return configs or (lists if lists and any(photos for _, photos in _label_files(listing)) else [])
 
 
 def read(listing: Listing, files: list[Path]) -> RawLabels:
     raw = RawLabels()
     with listing.problems.catch(files[0]):
-        if files[0].name.lower() in _CLASS_LISTS:
-            class_lists, listed = {file: _read_class_list(file) for file in files}, {}
-        elif len(files) > 1:
+        config = read_yaml(files[0]) if files[0].suffix.lower() in _YAML else {}
+        if config and len(files) > 1:
             raise UserError(f"{files[0]} and {files[1]} both describe a data set; give the path of one of them")
-        else:
-            config = read_yaml(files[0])
-            class_lists, listed = {files[0]: _class_names(config)}, _listed_photos(listing, files[0], config)
-        for file in sorted(class_lists, key=lambda file: listing.split_of_folder(file) != "train"):
-            raw.class_names += class_lists[file].values()
-        raw.photos = _read_photos(listing, class_lists, listed)
+        if "kpt_shape" in config:
+            raise ValueError("these are pose labels; export boxes or polygons")
+        listed = _listed_photos(listing, files[0], config)
+        lists = {file: _read_class_list(file) for file in _class_lists(listing)}
+        own = {files[0]: _config_names(config, lists)} if config and not listing.classes else {}
+        names_for, used = cache(partial(_class_names, lists, own)), {}
+
+        unread = listing.files(".xml", ".json")
+        for file, photos in _label_files(listing):
+            if not photos and head_matches(file, YOLO_LINE):
+                unread.append(file)
+            if photos == [] and head_matches(file, YOLO_LINE + rb"|\A\s*\Z"):
+                listing.report_missing(f"{file.stem}.*", file)
+            for path in photos or ():
+                used[file.parent] = names = names_for(file.parent, path.parent)  # one error for all its files
+                with listing.problems.catch(file):
+                    objects, reference = _read_objects(listing, file, names), file.stem
+                    for split in listed.get(path, [NO_SPLIT]) if listed else [listing.split_of_folder(path)]:
+                        raw.photos.append(RawPhoto(path, split, file, objects, relative=True, reference=reference))
+        for _, names in sorted(used.items(), key=lambda item: listing.split_of_folder(item[0] / "file") != "train"):
+            raw.class_names += names.values()
+        raw.photos += _background(listing, raw.photos, listed, unread)
     return raw
 
 
-def _read_photos(
-    listing: Listing, class_lists: dict[Path, dict[int, str]], listed: dict[Path, list[str]]
-) -> list[RawPhoto]:
-    @cache
-    def nearest_class_list(folder: str) -> dict[int, str]:
-        parts = Path(folder).parts
-        nearest = max(class_lists, key=lambda file: (common_prefix_length(file.parts, parts), -len(file.parts)))
-        return class_lists[nearest]
+def _label_files(listing: Listing) -> Iterator[tuple[Path, list[Path] | None]]:
+    """Each text file with its photos; with None if it is not where labels belong.
 
-    photos, used = [], set()
-    for path in dict.fromkeys([*listing.photos, *listed]):
-        if file := _label_file(path):
-            used.add(str(file))
-            with listing.problems.catch(file):
-                objects = _read_objects(listing, file, nearest_class_list(str(file).rpartition(os.sep)[0]))
-                splits = listed.get(path, [NO_SPLIT]) if listed else [listing.split_of_folder(path)]
-                photos += [RawPhoto(path, split, file, objects, relative=True) for split in splits]
-        elif not path.is_relative_to(listing.root):
-            listing.report_unlabelled(path)
-
-    folders = {file.rpartition(os.sep)[0] for file in used}
-    for file in listing.files(".txt"):
-        if str(file) in used or file in class_lists or file.name.lower().startswith(("readme", "classes.")):
+    YOLO's rule: a photo's label lies where the last `images` folder of its path becomes `labels`, or beside it.
+    """
+    places = defaultdict(list)
+    for folder in dict.fromkeys(str(path.parent) for path in listing.photos):
+        for place in {folder.lower(), _IMAGES.sub(r"\1labels", folder, count=1).lower()}:
+            places[place].append(folder)
+    is_anywhere = listing.labels or listing.photo_folder
+    for file in listing.files(".txt", under=listing.labels):
+        folders = places.get(str(file.parent).lower(), ())
+        if _CLASS_LIST.fullmatch(file.name) or file == listing.classes:
             continue
-        if str(file.parent) in folders or "labels" in listing.name_of(file).lower().split("/"):
-            listing.report_missing(f"{file.stem}.*", file)
-    return photos
+        if is_anywhere and not folders:
+            name = listing.name_of(file.with_suffix(""))
+            yield file, list(filter(None, [listing.find_photo(name, file, listing.split_of_folder(file))]))
+        else:
+            photos = [path for folder in folders for path in listing.photos_named(file.stem, folder)]
+            yield file, photos if folders or _LABELS.match(f"/{listing.name_of(file)}") else None
 
 
-def _label_file(photo: Path) -> Path | None:
-    """YOLO's rule: the last `images` folder of the path becomes `labels`; else the label lies beside its photo."""
-    stem = str(photo).rpartition(".")[0]
-    stems = [stem]
-    for images, labels in (("images", "labels"), ("Images", "Labels"), ("JPEGImages", "labels")):
-        before, found, after = stem.rpartition(f"{os.sep}{images}{os.sep}")
-        if found:
-            stems.insert(0, f"{before}{os.sep}{labels}{os.sep}{after}")
-    candidates = (Path(stem + suffix) for stem in stems for suffix in (".txt", ".TXT"))
-    return next(filter(Path.is_file, candidates), None)
+def _background(
+    listing: Listing, labelled: list[RawPhoto], listed: dict[Path, list[str]], unread: list[Path]
+) -> Iterator[RawPhoto]:
+    """Ultralytics' rule: a photo without a label file has no objects. labelImg's and Darknet's layouts lack it.
+
+    It does not hold in a split without any label, nor for a photo that an `unread` file may belong to.
+    """
+    done, splits, is_doubtful = {one.path for one in labelled}, {one.split for one in labelled}, may_have_labels(unread)
+    trees = {_images_folder(path) for path in done if not listed} - {None}
+    for path in listing.photos:
+        if path not in done and (path in listed or _images_folder(path) in trees) and not is_doubtful(path):
+            for split in splits.intersection(listed.get(path) or [listing.split_of_folder(path)]):
+                listing.problems.warn("Photos without a label file, which YOLO takes for background", str(path))
+                yield RawPhoto(path, split, path)
 
 
-def _read_objects(listing: Listing, file: Path, names: dict[int, str]) -> list[RawObject]:
+def _images_folder(photo: Path) -> str | None:
+    """The `images` folder above a photo, if a `labels` folder lies beside it."""
+    found = _IMAGES.match(str(photo))
+    return found[0] if found and any(Path(found[1], name).is_dir() for name in ("labels", "Labels")) else None
+
+
+def _read_objects(listing: Listing, file: Path, names: Names) -> list[RawObject]:
     objects = []
     for number, line in enumerate(read_text(file).splitlines(), 1):
-        if line.strip() and not line.lstrip().startswith("#"):
+        if (line := line.strip()) and not line.startswith("#"):
             with listing.problems.catch(file, number):
-                label, *values = (float(word.replace(",", ".")) for word in line.split())
+                words = re.split(r"[,;]?\s+|;" if len(line.split()) > 1 or ";" in line else ",", line)
+                label, *values = numbers(word.replace(",", ".") for word in words)
                 if label not in names:
                     raise ValueError(f"class {label:g} is not among the {len(names)} class names, counted from 0")
-                objects.append(RawObject(names[int(label)], _parse_box(values), file, number))
+                if len(values) < 4 or len(values) % 2:
+                    raise ValueError(f"expected a class, then x y width height or a polygon, not {len(words)} values")
+                if (largest := max(values)) > MAX_FRACTION:
+                    raise ValueError(f"{largest:g} looks like pixels; YOLO's values are fractions of the photo's size")
+                if len(values) == 4:
+                    x, y, width, height = values
+                    box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+                else:
+                    box = polygon_box(zip(values[::2], values[1::2], strict=True))
+                objects.append(RawObject(names[int(label)], box, file, number))
     return objects
 
 
-def _parse_box(values: list[float]) -> Box:
-    if len(values) < 4 or len(values) % 2:
-        raise ValueError(f"expected a class, then x y width height or a polygon, but found {len(values) + 1} values")
-    if (largest := max(values)) > _MAX_FRACTION:
-        raise ValueError(f"{largest:g} looks like pixels; YOLO values are fractions of the photo's size, from 0 to 1")
-    if len(values) > 4:
-        return polygon_box(zip(values[::2], values[1::2], strict=True))
-    x, y, width, height = values
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+def _class_lists(listing: Listing) -> list[Path]:
+    if given := listing.classes or (listing.file and _CLASS_LIST.fullmatch(listing.file.name) and listing.file):
+        return [given]
+    files = (file for file in listing.files(".txt", ".names", ".labels") if _CLASS_LIST.fullmatch(file.name))
+    return [file for file in files if not head_matches(file, YOLO_LINE)]
 
 
-def _read_class_list(file: Path) -> dict[int, str]:
+def _class_names(lists: dict[Path, Names], own: dict[Path, Names], *folders: Path) -> Names:
+    """The names for labels and photos in these folders. The config's `own`, and every list above them, must agree."""
+    above = {file: names for file, names in lists.items() if any(map(file.parent.__eq__, _with_parents(folders)))}
+    merged: dict[int, tuple[str, Path]] = {}
+    for file, names in ((own | above) or lists).items():
+        for number, name in names.items():
+            if (first := merged.setdefault(number, (name, file)))[0] != name:
+                cause = f"class {number} is {first[0]!r} in {first[1]}, but {name!r} in {file}"
+                raise UserError(f"{cause}; remove one, or name the right one with --classes")
+    return {number: name for number, (name, _) in merged.items()}
+
+
+def _with_parents(folders: tuple[Path, ...]) -> set[Path]:
+    return {parent for folder in folders for parent in (folder, *folder.parents)}
+
+
+def _read_class_list(file: Path) -> Names:
+    if file.suffix.lower() in _YAML:
+        return _config_names(read_yaml(file), {})
     names = [line.strip() for line in read_text(file).rstrip().splitlines()]
     if "" in names:
         raise UserError(f"{file}:{names.index('') + 1}: an empty line among the class names; remove it or name it")
     return dict(enumerate(names))
 
 
-def _class_names(config: dict[str, Any]) -> dict[int, str]:
-    names = config["names"]
-    if isinstance(names, str):
+def _config_names(config: dict[str, Any], lists: dict[Path, Names]) -> Names:
+    """Without `names`, those of a class list, or else the ones that Ultralytics makes up."""
+    count = int(float(config.get("nc") or 0))
+    made_up = [f"class_{number}" for number in range(min(count, 1 << 16))]
+    if isinstance(names := config.get("names") or next(iter(lists.values()), made_up), str):
         raise ValueError("`names` must be a list of class names, or a map from numbers to names")
     pairs = names.items() if isinstance(names, dict) else enumerate(names)
     numbered = {int(key): name.strip() for key, name in pairs}
-    if int(config.get("nc") or len(numbered)) != len(numbered):
-        raise ValueError(f"`nc` is {config['nc']}, but there are {len(numbered)} names")
-    if "kpt_shape" in config:
-        raise ValueError("these are pose labels; export boxes or polygons")
+    if count and count != len(numbered):
+        raise ValueError(f"`nc` is {count}, but there are {len(numbered)} names")
     return dict(sorted(numbered.items()))
 
 
 def _listed_photos(listing: Listing, file: Path, config: dict[str, Any]) -> dict[Path, list[str]]:
     """Each photo that the config puts in a split, with its splits. Empty if it names none."""
-    entries = {infer_split(key): config[key] for key in ("train", "valid", "val", "test", "all") if config.get(key)}
+    keys = "train", "validation", "valid", "val", "test", "all"
+    entries = {infer_split(key): config[key] for key in keys if config.get(key)}
     if "train" in entries and entries["train"] == entries.get("val"):  # the usual way to say "no validation split"
         entries["all"] = entries.pop("train")
         del entries["val"]
@@ -145,7 +201,15 @@ def _listed_photos(listing: Listing, file: Path, config: dict[str, Any]) -> dict
             for path in photos:
                 if split not in listed[path]:
                     listed[path].append(split)
+    _widen(listing, listed)
     return listed
+
+
+def _widen(listing: Listing, photos: Iterable[Path]) -> None:
+    """A config may name photos outside the data set's folder, and their labels may lie there anyway."""
+    folders = {str(path).rpartition(os.sep)[0] for path in photos}
+    folders |= {_IMAGES.sub(rf"\1{name}", folder, count=1) for folder in folders for name in ("labels", "Labels")}
+    listing.add_folders(path for path in map(Path, sorted(folders)) if not path.is_relative_to(listing.root))
 
 
 def _photos_at(listing: Listing, config_file: Path, base: str, entry: str) -> list[Path]:
@@ -155,14 +219,10 @@ def _photos_at(listing: Listing, config_file: Path, base: str, entry: str) -> li
     for option in options[::-1] if entry.startswith("../") and not base else options:
         path = Path(os.path.normpath(option))
         if path.is_dir():
-            return Listing(path, listing.problems).photos
+            return listing.files(*PHOTO_SUFFIXES, under=path)
         if path.is_file():
             names = filter(None, map(str.strip, read_text(path).splitlines()))
-            photos = {name: listing.find_photo(name, path) for name in names}
-            for name, photo in photos.items():
-                if photo is None:
-                    listing.report_missing(name, path)
-            return [photo for photo in photos.values() if photo]
+            return [photo.path for name in names if (photo := listing.match(path, "all", name))]
     return []
 
 

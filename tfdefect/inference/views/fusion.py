@@ -3,14 +3,12 @@
 from types import ModuleType
 
 from tfdefect.inference.views.backend import Backend, Found
+from tfdefect.inference.views.tiles import BOX_MARGIN, COMPARABLE_RATIO
+from tfdefect.metadata import DEFECT_SIZE
 from tfdefect.ops.arrays import Array, box_area, box_diagonal, pairwise_intersection, pairwise_iou, positions
 
 FUSION_IOU = 0.6
-FULL_VOTE_SIZE = 64  # a view in which a box's diagonal is fewer input pixels has that much less say
-
-_COMPARABLE = 0.4  # of another score
-# A box this near an edge of its view may go on beyond it: input pixels, plus a share of its own side.
-_VIEW_MARGIN, _BOX_MARGIN = 3, 0.05
+_VIEW_MARGIN = 3  # input pixels, beside `BOX_MARGIN`: a box this near an edge of its view may go on beyond it
 
 
 def fuse_views(backend: Backend, found: Found, is_defect: Array, views: Array, windows: Array, scales: Array) -> Found:
@@ -23,7 +21,9 @@ def fuse_views(backend: Backend, found: Found, is_defect: Array, views: Array, w
     # A box that its view cuts gives way to a whole one. A defect stays if no view has it whole.
     covers = pairwise_intersection(xp, found.boxes, found.boxes) > 0.5 * box_area(found.boxes)[:, None]
     covers = (
-        covers & xp.equal(found.labels[:, None], found.labels) & (found.scores > _COMPARABLE * found.scores[:, None])
+        covers
+        & xp.equal(found.labels[:, None], found.labels)
+        & (found.scores > COMPARABLE_RATIO * found.scores[:, None])
     )
     counts = is_whole | (is_defect & ~xp.any(covers & is_whole, axis=1))
     heads = backend.nms(found._replace(scores=found.scores * _as_float(xp, counts)), FUSION_IOU)
@@ -36,9 +36,9 @@ def fuse_views(backend: Backend, found: Found, is_defect: Array, views: Array, w
     is_first = ~xp.any(rivals & (order[:, None] > order), axis=1)
     is_vote = _as_float(xp, matches & xp.equal(positions(xp, heads.labels)[:, None], head) & is_first)
 
-    # [H,V]. Every view that shows the box has a say, whether it voted or not.
+    # [H,V]. Every view that shows the box has a say, whether it voted or not; less where the box is small in it.
     has_voted = xp.matmul(is_vote, _as_float(xp, xp.equal(views[:, None], positions(xp, scales)))) > 0
-    say = xp.minimum(box_diagonal(xp, heads.boxes)[:, None] * scales / FULL_VOTE_SIZE, 1.0)
+    say = xp.minimum(box_diagonal(xp, heads.boxes)[:, None] * scales / DEFECT_SIZE, 1.0)
     say = say * _as_float(xp, has_voted | _shows(xp, windows[0], windows, scales, heads.boxes[:, None]))
     votes = xp.take(say, views, axis=1) * is_vote * found.scores
     scores = xp.sum(votes, axis=1) / xp.maximum(xp.sum(say, axis=1), 1e-6)
@@ -56,6 +56,6 @@ def _as_float(xp: ModuleType, flags: Array) -> Array:
 def _shows(xp: ModuleType, photo: Array, windows: Array, scales: Array, boxes: Array) -> Array:
     """Whether [...,4] boxes surely lie whole in [...,4] windows at [...] scales. The [4] photo's edges cut nothing."""
     sides = boxes[..., 2:] - boxes[..., :2]
-    margins = _VIEW_MARGIN / scales[..., None] + _BOX_MARGIN * xp.concatenate([sides, sides], axis=-1)
+    margins = _VIEW_MARGIN / scales[..., None] + BOX_MARGIN * xp.concatenate([sides, sides], axis=-1)
     clearance = (boxes - windows) * xp.asarray([1, 1, -1, -1], dtype=xp.float32)
     return xp.all((clearance >= margins) | xp.equal(windows, photo), axis=-1)

@@ -10,11 +10,11 @@ MERGE_IOU = 0.5  # two views box one object less alike than two anchors do, so N
 
 _PLAIN_SHARE = 0.1  # of the photo's longer side: the whole view cannot miss an object this long
 _AGREEMENT_IOU = 0.3
-_WINDOW_MARGIN, _BOX_MARGIN = 0.01, 0.05  # a side this near the window's edge counts as cut
+_WINDOW_MARGIN, BOX_MARGIN = 0.01, 0.05  # a side this near the window's edge counts as cut
 _MIN_INTERSECTION = 0.25  # of the smaller of two pieces, where both views see
 _MIN_SCORE_RATIO = 0.1  # a match's score, as a share of the cut box's
 _HIGH_IOU = 0.6  # IoU where both views see
-_COMPARABLE_RATIO = 0.4  # a score or match quality of this share of another is comparable to it
+COMPARABLE_RATIO = 0.4  # a score or match quality of this share of another is comparable to it
 _MAX_SEAMS = 12  # seams that one object may cross
 
 
@@ -48,7 +48,7 @@ def merge_tiles(xp: ModuleType, found: Found, windows: Array, views: Array, tile
     agrees = (pairwise_iou(xp, boxes, boxes[in_whole]) >= _AGREEMENT_IOU) & xp.equal(views[in_whole], 0)
     agrees = agrees & xp.equal(found.labels[:, None], found.labels[in_whole])
     whole_scores = xp.max(xp.asarray(agrees, dtype=xp.float32) * found.scores[in_whole], axis=1)
-    is_doubtful = is_large & (whole_scores < _COMPARABLE_RATIO * found.scores)
+    is_doubtful = is_large & (whole_scores < COMPARABLE_RATIO * found.scores)
     return Found(boxes, xp.where(is_doubtful, (found.scores + whole_scores) / 2, found.scores), found.labels)
 
 
@@ -64,7 +64,7 @@ def extend_cut_boxes(xp: ModuleType, boxes: Array, scores: Array, labels: Array,
     signs = xp.asarray([-1, -1, 1, 1], dtype=xp.float32)
     sides, window_sides = boxes * signs, windows * signs
 
-    margins = _WINDOW_MARGIN * _side_lengths(xp, window_sides) + _BOX_MARGIN * _side_lengths(xp, sides)
+    margins = _WINDOW_MARGIN * _side_lengths(xp, window_sides) + BOX_MARGIN * _side_lengths(xp, sides)
     is_cut, indices = sides >= window_sides - margins, positions(xp, labels)
     # Only the C cut boxes are matched against all N. The first box is counted in, so that C is never 0.
     is_query = xp.any(is_cut, axis=1) | xp.equal(indices, 0)
@@ -82,7 +82,7 @@ def extend_cut_boxes(xp: ModuleType, boxes: Array, scores: Array, labels: Array,
     )
     ious = xp.where(is_candidate, intersections / xp.maximum(query_areas + match_areas - intersections, 1e-6), 0)
     match_quality, areas = ious * scores[None, :], box_area(boxes)
-    is_high_iou, is_comparable = ious >= _HIGH_IOU, scores[None, :] >= _COMPARABLE_RATIO * query_scores
+    is_high_iou, is_comparable = ious >= _HIGH_IOU, scores[None, :] >= COMPARABLE_RATIO * query_scores
     # Where four tiles meet, a slanting object leaves slivers in two corners, which match best only with each other.
     in_corner = (query_cut[:, 0] | query_cut[:, 2]) & (query_cut[:, 1] | query_cut[:, 3])
     is_sliver = in_corner & ~xp.any(is_high_iou & ~xp.any(is_cut, axis=1) & is_comparable, axis=1)
@@ -93,7 +93,7 @@ def extend_cut_boxes(xp: ModuleType, boxes: Array, scores: Array, labels: Array,
         sees_beyond = window_sides[None, :, side] > query_window_sides[:, side, None]
         touches_cut = sides[None, :, side] >= query_inner_sides[:, side, None]
         quality = xp.where(query_cut[:, side, None] & sees_beyond & touches_cut, match_quality, 0)
-        is_near_best = is_high_iou & (quality > _COMPARABLE_RATIO * xp.max(quality, axis=1)[:, None])
+        is_near_best = is_high_iou & (quality > COMPARABLE_RATIO * xp.max(quality, axis=1)[:, None])
         for key in (quality, xp.where(is_near_best | (covers_sliver & (quality > 0)), areas[None, :], 0)):
             query_matches.append(xp.where(xp.max(key, axis=1) > 0, xp.argmax(key, axis=1), indices[is_query]))
     matches = xp.where(is_query, xp.take(xp.stack(query_matches), ranks(xp, is_query), axis=1), indices)

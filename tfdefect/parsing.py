@@ -1,4 +1,4 @@
-"""Label files as text, JSON, YAML or XML. Each function raises a UserError that names the file and line."""
+"""Files as text, JSON, YAML or XML. Each function raises a UserError that names the file and line."""
 
 import json
 from pathlib import Path

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfdefect.datasets.equipment import holders
-from tfdefect.metadata import Zoom
+from tfdefect.equipment.classes import holders
+from tfdefect.metadata import DEFECT_SIZE, Zoom
 from tfdefect.ops.arrays import box_diagonal
 from tfdefect.records import Photo
 
-DEFECT_SIZE = 64  # the diagonal that a median defect should have, in input pixels
 MAX_EQUIPMENT_SIZE = 1.5  # as a multiple of the input's diagonal, which bounds the windows that one piece takes
 MAX_DEFECT_ZOOM = 2.5
 MIN_DEFECTS = 3  # on one class of equipment, or on none, for the model to have learned them there

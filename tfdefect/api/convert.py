@@ -6,31 +6,30 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from PIL import Image
 
-from tfdefect.datasets.boxes import WrongSize
 from tfdefect.datasets.checks import verify_dataset
 from tfdefect.datasets.formats import WRITERS
 from tfdefect.datasets.loading import DataPaths, index_dataset
 from tfdefect.datasets.problems import UNREADABLE_PHOTOS
 from tfdefect.errors import UserError
+from tfdefect.files import MAX_NAME_BYTES, fit_name
 from tfdefect.media.photos import PHOTO_SUFFIXES, read_header, read_photo
 from tfdefect.records import Dataset, Photo
 from tfdefect.threads import map_with_progress
 
 
-def convert_dataset(
-    paths: DataPaths, to: str, out: Path, *, format: str | None = None, wrong_size: WrongSize | None = None
-) -> Dataset:
+def convert_dataset(paths: DataPaths, to: str, out: Path, **options: Any) -> Dataset:
     """Write the data set to the new or empty folder `out`, and return it. A failure leaves no partial output."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} already exists; give a new or empty folder")
-    dataset, problems = verify_dataset(paths, format, wrong_size)
+    dataset, problems = verify_dataset(paths, **options)
     has_photos = bool(dataset.splits)
     damaged = any(problem.kind == UNREADABLE_PHOTOS for problem in problems)
     if not has_photos and not damaged:  # many tools export labels alone
-        labels_only, label_problems = index_dataset(paths, format, labels_only=True)
+        labels_only, label_problems = index_dataset(paths, labels_only=True, **options)
         if labels_only.splits:
             dataset, problems = labels_only, label_problems
             problems.warn("No photo was found, so only labels are written, at the sizes that they state", str(out))
@@ -66,7 +65,7 @@ def _with_unique_names(photos: Sequence[Photo]) -> Iterator[Photo]:
     for photo in photos:
         name = PurePosixPath(re.sub(r'[\x00-\x1f<>:"|?*]', "_", photo.name.replace("\\", "/")))
         stem, suffix = (name.stem, name.suffix) if name.suffix.lower() in PHOTO_SUFFIXES else (name.name, ".jpg")
-        stem = stem.lstrip(".") or "photo"
+        stem = fit_name(stem.lstrip(".") or "photo", MAX_NAME_BYTES - 15)  # with room for a number and a suffix
         while stem.lower() in taken:
             taken[stem.lower()] += 1
             stem = f"{stem}-{taken[stem.lower()]}"

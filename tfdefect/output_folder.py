@@ -1,4 +1,6 @@
-"""File names inside an output folder."""
+"""File names inside the output folder of `predict`."""
+
+from pathlib import Path
 
 JOURNAL = "progress.sqlite"
 CROPS = "crops"
@@ -15,3 +17,8 @@ REPORT = "report.html"
 
 # These are rewritten from the journal whenever a job ends.
 SUMMARIES = (PHOTOS_CSV, DETECTIONS_CSV, COCO_RESULTS, GEOJSON, CVAT, LABEL_STUDIO, LABEL_STUDIO_CONFIG, REPORT)
+
+
+def holds_our_pictures(folder: Path) -> bool:
+    """Whether these are a job's crops or annotated copies, which are never input."""
+    return folder.name in (CROPS, ANNOTATED) and (folder.parent / JOURNAL).exists()

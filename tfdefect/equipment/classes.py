@@ -57,9 +57,13 @@ def infer_defect_classes(class_names: Sequence[str], photos: Sequence[Photo] = (
     defects = tuple(
         name
         for name, sound, holder in zip(class_names, is_sound, is_holder, strict=True)
-        if not sound and (not holder or any(map(_DEFECT_WORD.fullmatch, _words(name))))
+        if not sound and (not holder or names_damage(name))
     )
     return defects or tuple(class_names)
+
+
+def names_damage(name: str) -> bool:
+    return any(map(_DEFECT_WORD.fullmatch, _words(name))) and not _names_a_sound_part(name)
 
 
 def holds(annotations: Annotations) -> np.ndarray:

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from tests.support.scoring_cases import photo
-from tfdefect.datasets.equipment import infer_defect_classes
-from tfdefect.datasets.zoom import measure_zoom
+from tfdefect.equipment.classes import infer_defect_classes
+from tfdefect.equipment.zoom import measure_zoom
 
 LARGE, INSIDE, APART = (0, 0, 300, 400), (10, 10, 40, 50), (500, 500, 530, 540)
 
