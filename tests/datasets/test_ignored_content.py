@@ -135,6 +135,35 @@ def test_two_folders_of_voc_files_that_disagree_are_refused(folder):
     assert read(folder, labels="first") == ({"all": {"a.jpg": BOX}}, "", "")
 
 
+@pytest.mark.parametrize("kind", ["voc", "yolo", "coco"])
+def test_the_label_file_that_lies_nearer_to_the_photo_does_not_win(tmp_path, kind):
+    make(tmp_path / "images", [Sample("a.jpg"), Sample("b.jpg", BOX)], kind)
+    FORMATS[kind](tmp_path / "labels", [Sample("a.jpg", BOX)])
+    assert "the 'nest' boxes of a.jpg differ" in read(tmp_path)[1]
+
+
+def test_a_small_overshoot_and_a_stated_upright_size_turn_no_box(tmp_path):
+    save(tmp_path / "a.jpg", orientation=6)
+    assert read(write(tmp_path / "l.csv", f"{HEADER}\na.jpg,x,50,20,84,30"))[0] == {
+        "all": {"a.jpg": [("x", [50, 20, 80, 30])]}
+    }
+    labels = write(tmp_path / "l.json", coco_labels([Sample("a.jpg", [("x", [50, 20, 95, 30])], (80, 100))]))
+    assert read(labels)[0] == {"all": {"a.jpg": [("x", [50, 20, 80, 30])]}}
+
+
+def test_a_tool_that_states_the_stored_size_for_upright_labels_needs_the_users_word(tmp_path):
+    save(tmp_path / "a.jpg", orientation=6), save(tmp_path / "b.jpg", orientation=6)
+    low = [("nest", [10, 70, 40, 98])]
+    assert "--exif" in read(make(tmp_path, [Sample("a.jpg", BOX), Sample("b.jpg", low)]))[1]
+    assert read(tmp_path, exif="applied") == ({"all": {"a.jpg": BOX, "b.jpg": low}}, "", "")
+
+
+def test_other_metadata_does_not_cost_a_background_photo(folder):
+    assert read(voc_with(folder, "<gps><lat>50</lat></gps>")) == ({"all": {"a.jpg": []}}, "", "")
+    table = write(folder / "l.csv", f"{HEADER},angle\na.jpg,nest,10,20,40,30,oblique")
+    assert read(table) == ({"all": {"a.jpg": BOX}}, "", "")
+
+
 def test_files_that_label_different_classes_are_joined(folder):
     as_coco(folder, [Sample("a.jpg", BOX)])
     write(folder / "dampers.json", coco_labels([Sample("a.jpg", OTHER)]))
@@ -191,7 +220,10 @@ def test_every_format_finds_a_photo_under_the_names_that_tools_give_it(tmp_path,
     assert read(tmp_path) == ({"all": {on_disk: BOX}}, "", "")
 
 
-@pytest.mark.parametrize(("in_label", "on_disk"), [("20260101-a.jpg", "a.jpg"), ("0f6142fb-a.jpg", "12ab34cd-a.jpg")])
+@pytest.mark.parametrize(
+    ("in_label", "on_disk"),
+    [("20260101-a.jpg", "a.jpg"), ("15032026-a.jpg", "a.jpg"), ("0f6142fb-a.jpg", "12ab34cd-a.jpg")],
+)
 def test_a_date_and_another_upload_are_other_photos(tmp_path, in_label, on_disk):
     (make(tmp_path, [Sample(in_label, BOX)]) / in_label).rename(tmp_path / on_disk)
     assert read(tmp_path)[0] == {}

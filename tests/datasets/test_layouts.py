@@ -35,13 +35,43 @@ def test_a_photo_without_a_label_file_is_background_and_can_hold_a_false_alarm(t
 
 
 @pytest.mark.parametrize(
-    "unread", ["labels/train/Tower-007.txt", "labels/train/tower 7 (copy).txt", "new/tower_7.txt", "xml/tower_7.xml"]
+    "unread",
+    [
+        "labels/train/Tower-007.txt",
+        "labels/train/tower 7 (copy).txt",
+        "new/tower_7.txt",
+        "xml/tower_7.xml",
+        "labels/train/tower_7.txt.rtf",
+    ],
 )
 def test_a_photo_whose_labels_lie_unread_is_not_background(tmp_path, unread):
     photos = (f"images/train/{name}.jpg" for name in ("a", "tower_7", "tower_8"))
     files = {"data.yaml": "train: images/train\nnames: [nest]", "labels/train/a.txt": LINE, unread: LINE}
     found, _, warnings = read(tree(tmp_path, *photos, **files))
     assert found == {"train": {"a.jpg": BOX, "tower_8.jpg": []}} and "tower_7.jpg" in warnings
+
+
+def test_a_folder_whose_labels_are_still_packed_is_not_background_but_a_folder_of_negatives_is(tmp_path):
+    files = {"classes.txt": "nest", "labels/north/a.txt": LINE, "labels/south.zip": "", "labels/sound.cache": ""}
+    found = read(tree(tmp_path, "images/north/a.jpg", "images/south/b.jpg", "images/sound/c.jpg", **files))[0]
+    assert found == {"all": {"a.jpg": BOX, "c.jpg": []}}
+
+
+def test_one_label_file_never_serves_two_uploads_or_another_flight(tmp_path):
+    tree(tmp_path / "1", "0a1b2c3d-a.jpg", "ffee0011-a.jpg", **{"a.txt": LINE, "classes.txt": "nest"})
+    assert "a.txt: could mean" in read(tmp_path / "1")[1]
+    files = {"classes.txt": "nest", "ann/south/1.txt": LINE, "ann/south/2.txt": LINE}
+    assert read(tree(tmp_path / "2", "north/1.jpg", "south/2.jpg", **files), labels="ann")[0] == {"all": {"2.jpg": BOX}}
+
+
+def test_splits_come_from_the_labels_where_the_photos_lie_elsewhere(tmp_path):
+    files = {"set/classes.txt": "nest", "set/labels/train/a.txt": LINE, "set/labels/val/b.txt": LINE}
+    tree(tmp_path, "test_flight/a.jpg", "test_flight/b.jpg", **files)
+    with pytest.raises(UserError, match="no photo here; name their folder with --photos"):
+        read(tmp_path / "set")
+    assert read(tmp_path / "set", photos="../test_flight")[0] == {"train": {"a.jpg": BOX}, "val": {"b.jpg": BOX}}
+    with pytest.raises(UserError, match="labels"):
+        load_dataset(tmp_path / "set", label="x")
 
 
 def test_a_split_without_any_label_is_not_background(tmp_path):

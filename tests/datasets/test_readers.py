@@ -98,6 +98,7 @@ class TestVoc:
 
     def test_boxes_never_land_on_another_flights_namesake(self, tmp_path):
         make(tmp_path / "flight1", [Sample("DJI_1.jpg", BOX)], "voc")
+        save(tmp_path / "flight2/DJI_2.jpg")
         write(tmp_path / "flight2/DJI_1.xml", voc_label(Sample("DJI_1.jpg", OTHER)))
         found, _, warnings = read(tmp_path)
         assert found == {"all": {"DJI_1.jpg": BOX}}
@@ -205,6 +206,14 @@ class TestCsv:
     def test_a_doubtful_row_is_refused_with_its_line(self, tmp_path, row, message):
         write(save(tmp_path / "a.jpg").with_name("labels.csv"), self.HEADER + row)
         assert f"labels.csv:2: {message}" in read(tmp_path)[1]
+
+    def test_two_spellings_of_a_name_are_one_photo(self, tmp_path):
+        text = f"{self.HEADER}a b.jpg,nest,10,20,40,30\na\u00a0b.jpg,damper,50,50,60,70"
+        assert read(write(save(tmp_path / "a b.jpg").with_name("l.csv"), text)) == (
+            {"all": {"a b.jpg": BOX + OTHER}},
+            "",
+            "",
+        )
 
     def test_a_split_column(self, tmp_path):
         save(tmp_path / "photos/a.jpg"), save(tmp_path / "photos/b.jpg")

@@ -54,7 +54,8 @@ def test_stems_that_are_valid_ids_of_other_photos_are_refused(tmp_path):
         ((0, 1, 2), (1, 2), "count classes from 1, and the labels from 0"),
         ((0, 1), (1, 2), "count classes from 1, and the labels from 0"),
         ((1, 2, 3), (0, 1), "count classes from 0, and the labels from 1"),
-        ((2, 5, 9), (1, 2), "count classes from 1 without gaps"),
+        ((2, 5, 9), (1, 2), "category_id 1 is insulator, 2 is broken"),
+        ((1, 2, 3), (2, 1), "category_id 1 is broken, 2 is insulator"),
     ],
 )
 def test_a_class_offset_is_named(tmp_path, ids, theirs, message):
@@ -68,6 +69,21 @@ def test_a_class_offset_is_named(tmp_path, ids, theirs, message):
         scored(tmp_path, [result(box, image_id=f"p{n}", category_id=theirs[n % 2]) for n in range(6)])
     confused = [result(box, image_id=n, category_id=ids[n % 2 if n < 3 else 1]) for n in range(6)]
     assert scored(tmp_path, confused).metrics["classes"]["insulator"]["found"] == 2
+
+
+def test_other_boxes_and_shifted_photo_ids_are_named_but_a_weak_model_is_scored(tmp_path):
+    samples = [
+        Sample(f"p{n}.jpg", [("broken" if n % 4 else "pin", [7 * n + 9, 30, 7 * n + 15, 60])]) for n in range(12)
+    ]
+    make(tmp_path / "set", samples)
+    perfect = [result(one.objects[0][1], image_id=n, category_id=2 if n % 4 else 5) for n, one in enumerate(samples)]
+    for results, message in [
+        ([one | {"image_id": one["image_id"] + 1} for one in perfect[:-1]], r"image_id is off by \+1"),
+        ([one | {"bbox": samples[one["image_id"]].objects[0][1]} for one in perfect], "xmin, ymin, xmax, ymax"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            scored(tmp_path, results)
+    assert scored(tmp_path, [one | {"category_id": 5} for one in perfect]).metrics["classes"]["pin"]["found"] == 3
 
 
 def test_cocos_cap_limits_the_aps_but_not_the_counts(tmp_path):

@@ -108,3 +108,24 @@ def test_our_own_results_are_never_read_as_labels(tmp_path, out):
     labelled = {f"0{number}.png": [("nest", [1, 2, 30, 40])] for number in range(3)}
     make(tmp_path, [Sample(name, objects, (96, 64)) for name, objects in labelled.items()])
     assert read(tmp_path) == ({"all": labelled}, "", "")
+
+
+def test_photos_that_differ_in_a_few_pixels_are_told_apart(tmp_path):
+    def examine(*objects):
+        Image.fromarray(paint((960, 640), *objects)).save(tmp_path / "a.bmp")
+        os.utime(tmp_path / "a.bmp", (0, 0))
+        return predictor().predict(tmp_path / "a.bmp", tmp_path / "out", tiles="off")
+
+    assert examine((1, 400, 150, 460, 210, 0.8))[0].findings
+    with pytest.raises(UserError, match="another flight"):
+        examine()
+
+
+def test_a_file_may_be_split_as_its_note_advises_and_a_cut_one_stops_no_job(tmp_path):
+    page = Image.fromarray(paint((96, 64), INSULATOR))
+    page.save(path := tmp_path / "a.tif", save_all=True, append_images=[page, page], compression="tiff_lzw")
+    os.truncate(path, path.stat().st_size * 2 // 3)
+    save(tmp_path / "b.png", INSULATOR)
+    assert predictor().predict(tmp_path, tmp_path / "out").unexamined == 1
+    path.unlink(), page.save(tmp_path / "a-1.tif")
+    assert predictor().predict(tmp_path, tmp_path / "out").unexamined == 0

@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.support.flights import BROKEN, INSULATOR, save
 from tests.support.painted import predictor
+from tfdefect.flight.identity import Stamp
 from tfdefect.flight.journal import File, open_journal
 from tfdefect.flight.outputs import write_summaries
 
@@ -74,7 +75,7 @@ def test_ten_thousand_photos_put_one_page_of_findings_in_the_document(page, tmp_
     out = tmp_path / "out"
     (result,) = predictor().predict(save(tmp_path / "0.png", BROKEN), out)
     with open_journal(out) as journal:
-        sources = [File(f"{number}.png", result.path, "") for number in range(10_000)]
+        sources = [File(f"{number}.png", result.path, Stamp()) for number in range(10_000)]
         journal.set_files([*journal.files(), *sources[1:]])
         for source in sources[1:]:
             journal.add(result.model_copy(update={"photo": source.name}), last=True)

@@ -86,3 +86,12 @@ def test_an_annotated_video_that_could_not_be_written_whole_fails_the_job_and_a_
     assert not list((out / "annotated").iterdir())
     predictor().predict(path, out, annotate=True)
     assert len(list(read_frames(out / "annotated/line.mp4.mp4"))) == 100
+
+
+def test_a_video_whose_hole_was_mended_is_examined_from_its_start(tmp_path):
+    path = film(tmp_path / "line.avi", 40)
+    whole, middle = path.read_bytes(), path.stat().st_size // 2
+    for content, unexamined in ((whole[:middle] + bytes(20_000) + whole[middle + 20_000 :], 1), (whole, 0)):
+        path.write_bytes(content), os.utime(path, (0, 0))
+        assert (inspection := predictor().predict(path, tmp_path / "out")).unexamined == unexamined
+    assert sightings(inspection) == [(number, number / 4, number) for number in range(40)]

@@ -10,7 +10,7 @@ import tfdefect
 from tests.support.batches import small_step, two_object_batch
 from tfdefect.detectors import build_detector
 from tfdefect.exporting.saved_model import write_saved_model
-from tfdefect.metadata import Metadata
+from tfdefect.metadata import default_metadata
 from tfdefect.training.schedule import Schedule
 
 SLIM = {"model.neck_width": 16, "model.neck_depth": 1, "model.head_width": 16, "model.head_depth": 1}
@@ -39,18 +39,9 @@ def test_variant_steps_and_exports(name, settings, tmp_path):
     assert np.mean(moved) > 0.7  # a level without positives has no box gradient
 
     detector = build_detector(config, 2, step.averaged)
-    metadata = Metadata(
-        preset=name,
-        classes=("a", "b"),
-        category_ids=(1, 2),
-        defect_classes=("b",),
-        thresholds=(0.5, 0.5),
-        size=config.model.size,
-        stretch=name == "ssd",
-        scale=1,
-        **config.detect.model_dump(include={"score_floor", "nms_iou", "max_detections"}),
-    )
-    write_saved_model(detector, metadata, batch.images[0].numpy(), tmp_path / "saved_model")
+    if settings.get("loss.focal", True):  # the loss leaves no trace in an export, so each network is exported once
+        metadata = default_metadata(config, ("a", "b"), ("b",))
+        write_saved_model(detector, metadata, batch.images[0].numpy(), tmp_path / "saved_model")
     detector.network.save(tmp_path / "best.keras")
     reloaded = build_detector(config, 2, tfdefect.load_network(tmp_path))
     np.testing.assert_array_equal(reloaded.dense(batch.images)[1], detector.dense(batch.images)[1])

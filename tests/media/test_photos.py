@@ -161,6 +161,7 @@ ENCODINGS = [
     ("WEBP", {"lossless": True}),
     ("BMP", {}),
     ("TIFF", {}),
+    ("TIFF", {"tiffinfo": {274: 3}}),
     *(("TIFF", {"compression": name}) for name in ("tiff_lzw", "tiff_adobe_deflate")),
 ]
 
@@ -186,14 +187,14 @@ def test_black_borders_and_padding_are_no_damage(kind, options):
     slanted = np.asarray(Image.fromarray(letterboxed).rotate(4))
     for pixels in (letterboxed, slanted, np.zeros((600, 800, 3), np.uint8)):
         decoded = decode_photo(encode(pixels, kind, **options) + bytes(100), "a")
-        assert np.abs(decoded.astype(int) - pixels).mean() < 3
+        assert np.abs((decoded[::-1, ::-1] if "tiffinfo" in options else decoded).astype(int) - pixels).mean() < 3
 
 
 @pytest.mark.parametrize(("suffix", "channels"), [(".tif", 1), (".png", 1), (".tif", 3)])
 @pytest.mark.parametrize(("low", "span"), [(29200, 230), (7440, 220), (25000, 9000)])
-def test_radiometric_values_are_refused_with_the_cause_despite_dead_pixels(suffix, channels, low, span):
+def test_radiometric_values_are_refused_with_the_cause_despite_borders_and_hot_pixels(suffix, channels, low, span):
     values = np.random.default_rng(0).integers(low, low + span, (60, 80, 1), np.uint16).repeat(channels, 2)
-    values[0, 0], values[2, 2] = 0, 65535
+    values[:4], values[-4:], values[8, 8] = 0, 65535, 60_000
     with pytest.raises(UserError, match="so narrow a band"):
         decode_photo(cv2.imencode(suffix, values)[1].tobytes(), "a")
 

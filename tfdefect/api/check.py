@@ -14,17 +14,11 @@ from tfdefect.datasets import select_split
 from tfdefect.datasets.checks import check_dataset
 from tfdefect.datasets.loading import DataPaths
 from tfdefect.datasets.problems import Problems
-from tfdefect.datasets.statistics import (
-    BoxStats,
-    check_box_sizes,
-    class_table,
-    compute_box_stats,
-    split_table,
-    target_labels,
-)
+from tfdefect.datasets.statistics import BoxStats, check_box_sizes, compute_box_stats, target_labels
 from tfdefect.media.photos import read_photo
 from tfdefect.records import Dataset
 from tfdefect.reports.data_page import data_plots, write_data_page
+from tfdefect.reports.data_tables import class_table, split_table
 from tfdefect.reports.drawing import draw_boxes
 from tfdefect.tables import notebook_html, text_table
 from tfdefect.training.resolve import resolve_config

@@ -50,7 +50,7 @@ def _check(arguments: argparse.Namespace) -> int:
 
 def _convert(arguments: argparse.Namespace) -> int:
     from tfdefect.api.convert import convert_dataset
-    from tfdefect.datasets.statistics import split_table
+    from tfdefect.reports.data_tables import split_table
     from tfdefect.tables import text_table
 
     dataset = convert_dataset(

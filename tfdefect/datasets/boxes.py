@@ -7,14 +7,16 @@ from typing import Literal
 
 import numpy as np
 
-from tfdefect.datasets.labels import MAX_FRACTION, Box, RawObject, RawPhoto
+from tfdefect.datasets.labels import MAX_FRACTION, RawObject, RawPhoto
 from tfdefect.datasets.problems import Problems, location
 from tfdefect.media.photos import ORIENTATION_STEPS, Header
+from tfdefect.ops.shapes import Box
 from tfdefect.records import Annotations
 
 WrongSize = Literal["keep", "scale"]
 Frame = Literal["applied", "ignored"]
 _EDGE_TOLERANCE = 2  # pixels by which labelling tools overshoot an edge
+_FRAME_MARGIN = 0.05  # of a side, by which a box must overshoot a frame to rule it out
 _EPSILON = 0.01  # pixels: what rounding to a few decimals moves an edge by
 _MIN_VISIBILITY = 0.25  # of a box's area; with less, the label probably belongs to another photo or size
 
@@ -24,12 +26,19 @@ def frame_of(photo: RawPhoto, header: Header) -> Frame | None:
     if not ORIENTATION_STEPS[header.orientation][0] or header.width == header.height:
         return None
     boxes, upright, stored = [item.box for item in photo.objects], header[:2], header[1::-1]
-    fits_upright, fits_stored = (photo.relative or _all_inside(boxes, size) for size in (upright, stored))
-    if fits_upright != fits_stored and (photo.size in (upright, stored) or not min(photo.size) > 0):
+    fits_upright, fits_stored = (
+        photo.relative or _all_inside(boxes, size, _FRAME_MARGIN) for size in (upright, stored)
+    )
+    if fits_upright != fits_stored and (photo.size == stored or not min(photo.size) > 0):
         return "applied" if fits_upright else "ignored"
     if min(photo.size) > 0:
         return "applied" if (photo.size[0] > photo.size[1]) == (header.width > header.height) else "ignored"
     return None
+
+
+def contradicts_its_size(photo: RawPhoto, header: Header) -> bool:
+    """Some tools show a photo upright, yet state its stored size. Their other labels would be turned in error."""
+    return photo.size == header[1::-1] and frame_of(photo, header) == "applied"
 
 
 def to_upright_pixels(
@@ -81,8 +90,8 @@ def _to_pixels(photo: RawPhoto, actual: tuple[int, int], wrong_size: WrongSize |
     return _rescale(boxes, stated, actual)
 
 
-def _all_inside(boxes: list[Box], size: tuple[float, float]) -> bool:
-    max_x, max_y = size[0] + _EDGE_TOLERANCE, size[1] + _EDGE_TOLERANCE
+def _all_inside(boxes: list[Box], size: tuple[float, float], margin: float = 0) -> bool:
+    max_x, max_y = (side * (1 + margin) + _EDGE_TOLERANCE for side in size)
     return all(max(box[0::2]) <= max_x and max(box[1::2]) <= max_y for box in boxes)
 
 

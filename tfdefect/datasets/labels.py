@@ -1,12 +1,13 @@
 """What every reader returns: labels as written in the files, not yet validated against the photos."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-Box = tuple[float, float, float, float]  # xyxy
+from tfdefect.ops.shapes import Box
+
 NO_SPLIT = ""  # the split of a labelled photo that the data set's split lists leave out
 MAX_FRACTION = 1.5  # a box may overshoot its photo a little; beyond this, the values are pixels
 ROTATION_FIELDS = "rotation", "angle", "theta"
@@ -60,31 +61,5 @@ def numbers(values: Iterable[Any]) -> list[float]:
 def refuse_rotation(fields: Mapping[str, Any]) -> None:
     """For the fields that a reader has no use for. Tools differ in an angle's unit and pivot, so none is guessed."""
     for key in fields.keys() & ROTATION_FIELDS:
-        if any(numbers([str(fields[key] or 0).replace(",", ".").strip() or 0])):
+        if re.fullmatch(r"[^a-z]*[1-9][^a-z]*", str(fields[key])):  # a number, and not 0
             raise ValueError(f"a box with {key} {fields[key]}, which this format does not define; export polygons")
-
-
-def turn_box(box: Box, degrees: float) -> Box:
-    """The bounding box of a rectangle that is rotated about its centre, as CVAT does it."""
-    x0, y0, x1, y1 = box
-    return rotated_box(((x0 + x1) / 2, (y0 + y1) / 2), ((x1 - x0) / 2, (y1 - y0) / 2), degrees) if degrees else box
-
-
-def polygon_box(points: Iterable[Sequence[float]]) -> Box:
-    """The bounding box of (x, y) points."""
-    xs, ys = zip(*points, strict=True)
-    return min(xs), min(ys), max(xs), max(ys)
-
-
-def line_box(points: Iterable[Sequence[float]]) -> Box | None:
-    """The bounding box of a polyline in pixels, or None if it is horizontal or vertical and so has no area."""
-    x0, y0, x1, y1 = box = polygon_box(points)
-    return box if min(x1 - x0, y1 - y0) >= 1 else None
-
-
-def rotated_box(centre: Sequence[float], radii: Sequence[float], degrees: float, *, ellipse: bool = False) -> Box:
-    """The bounding box of a rectangle or an ellipse with half-sides `radii`, rotated about its centre."""
-    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
-    parts = (radii[0] * cos, radii[1] * sin), (radii[0] * sin, radii[1] * cos)
-    dx, dy = (math.hypot(*part) if ellipse else sum(part) for part in parts)
-    return centre[0] - dx, centre[1] - dy, centre[0] + dx, centre[1] + dy

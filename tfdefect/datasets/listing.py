@@ -26,7 +26,9 @@ _SPLIT_PATTERNS = [
     )
 ]
 _MASK_FOLDERS = ("SegmentationClass", "SegmentationObject")  # VOC's masks are not photos
-_UPLOAD_PREFIX = re.compile(r"^(?!20\d\d[01]\d[0-3]\d)[0-9a-f]{8}(?:-|__)")  # Label Studio's, which is no date
+_UPLOAD_PREFIX = re.compile(
+    r"^(?!20\d\d[01]\d[0-3]\d|([0-3]\d){2}20\d\d)[0-9a-f]{8}(?:-|__)"
+)  # Label Studio's, which is no date
 
 
 @lru_cache(maxsize=4096)
@@ -74,9 +76,11 @@ class Listing:
         return [file for file in files if containing is None or head_matches(file, containing)]
 
     def files(self, *suffixes: str, under: Path | None = None) -> list[Path]:
-        """Every file with one of these lower-case suffixes, in a fixed order."""
+        """Every file with one of these lower-case suffixes, or with any, in a fixed order."""
         trees = map(self._walk, [under] if under else self._folders)
-        return list(dict.fromkeys(file for tree in trees for suffix in sorted(suffixes) for file in tree[suffix]))
+        return list(
+            dict.fromkeys(file for tree in trees for suffix in sorted(suffixes or tree) for file in tree[suffix])
+        )
 
     @cached_property
     def photos(self) -> list[Path]:
@@ -95,8 +99,11 @@ class Listing:
         return (text[len(self._prefix) :] if inside else os.path.relpath(text, self.root)).replace(os.sep, "/")
 
     def split_of_folder(self, file: Path) -> str:
-        """The split that the folders between the root and `file` name."""
-        return infer_split(*self.name_of(file).split("/")[:-1])
+        """The split that the folders between the root, or a folder named outside it, and `file` name."""
+        name = self.name_of(file)
+        for folder in (self.photo_folder, self.labels) if name.startswith("../") else ():
+            name = file.relative_to(folder).as_posix() if folder and file.is_relative_to(folder) else name
+        return infer_split(*name.split("/")[:-1])
 
     def split_of_file(self, file: Path) -> str:
         """The same for a file that labels many photos, whose own name may indicate the split too."""
@@ -135,7 +142,7 @@ class Listing:
 
     def photos_named(self, name: str, folder: str | None = None) -> list[Path]:
         """The photos, perhaps of one folder only, with the last part of `name`; else with it before or after upload."""
-        last = name.rpartition("/")[2]
+        last = name.replace("\\", "/").rpartition("/")[2]
         decoded, original = normalize_name(unquote(last)), _before_upload(last)
         keys: list[tuple[Callable[[str], str], str]] = [(normalize_name, normalize_name(last))]
         keys += [(normalize_name, decoded), (normalize_name, original), (_before_upload, decoded)]
@@ -143,12 +150,11 @@ class Listing:
             keys.append((_as_uploaded, original))
         return next(filter(None, (self._index(spell, bool(folder)).get((folder, key)) for spell, key in keys)), [])
 
-    def match_score(self, photo: Path, label_file: Path, reference: str) -> tuple[bool, int, int]:
-        """Sort key of a photo for a label's `reference`: (same name, folders shared with it, and with the label)."""
-        *folders, last = reference.replace("\\", "/").split("/")
-        same_name = normalize_name(photo.stem) in (normalize_name(last), normalize_name(_stem(last)))
+    def match_score(self, photo: Path, label_file: Path, reference: str) -> tuple[int, int]:
+        """Sort key of a photo for a label's `reference`: the folders that it shares with that, and with the label."""
+        folders = reference.replace("\\", "/").split("/")[:-1]
         named = common_prefix_length(reversed(photo.parts[:-1]), reversed(folders))
-        return same_name, named, common_prefix_length(photo.parts[:-1], label_file.parts[:-1])
+        return named, common_prefix_length(photo.parts[:-1], label_file.parts[:-1])
 
     def report_missing(self, name: str, label_file: Path, line: int | str | None = None) -> None:
         self.problems.warn("Labels without a photo, left out", f"{location(label_file, line)}: {name}")

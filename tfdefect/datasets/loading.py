@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfdefect.config.sections import DataSettings
+from tfdefect.config import preset
 from tfdefect.datasets.boxes import WrongSize
 from tfdefect.datasets.download import download_cplid
 from tfdefect.datasets.formats import READERS
@@ -59,7 +59,8 @@ def index_dataset(
 
     With `labels_only` the photos need not exist, and are assumed to have the sizes that their labels state.
     """
-    problems, settings = Problems(), DataSettings(**{key: os.fspath(value) for key, value in layout.items() if value})
+    given = {f"data.{key}": os.fspath(value) for key, value in layout.items() if value}
+    problems, settings = Problems(), preset("demo").with_settings(given).data  # which names a mistyped option
     if not (located := list(map(_locate, as_paths(paths)))):
         raise UserError("no data set was given")
     sources = [
@@ -147,7 +148,7 @@ def _read_source(listing: Listing, name: str, format: str | None) -> _DataSource
     # A single label file covers only the folders that its photos are in.
     folders = {photo.path.parent for photo in raw.photos} if listing.file else None
     unlabelled = [one for one in listing.photos if str(one) not in labelled and (not folders or one.parent in folders)]
-    if unlabelled and kind == "yolo" and not listing.labels:
+    if unlabelled and kind == "yolo" and not listing.labels and not listing.problems.has_errors:
         for line in describe_unread(listing, {one.label_file.parent for one in raw.photos}, only_yolo=True):
             (listing.problems.warn if raw.photos else listing.problems.error)("Label files that were not read", line)
     for path in unlabelled:

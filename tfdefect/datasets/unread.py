@@ -33,7 +33,8 @@ def describe_unread(listing: Listing, read_folders: Collection[Path] = (), only_
             if file not in seen and file.parent not in read_folders and head_matches(file, pattern):
                 seen.add(file)
                 counts[listing.name_of(file.parent), f"{file.suffix} file(s) in `{{}}/` {advice}"] += 1
-    return [f"{count:,} {text.format(name, shlex.quote(name))}" for (name, text), count in counts.most_common(5)]
+    lines = [f"{count:,} {text.format(name, shlex.quote(name))}" for (name, text), count in counts.most_common(5)]
+    return lines + ["There is no photo here; name their folder with --photos"] * bool(lines and not listing.photos)
 
 
 def may_have_labels(unread: Iterable[Path]) -> Callable[[Path], bool]:

@@ -6,12 +6,20 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from tfdefect.datasets.boxes import Frame, WrongSize, clean_annotations, frame_of, to_upright_pixels
-from tfdefect.datasets.labels import NO_SPLIT, Box, RawLabels, RawObject, RawPhoto
+from tfdefect.datasets.boxes import (
+    Frame,
+    WrongSize,
+    clean_annotations,
+    contradicts_its_size,
+    frame_of,
+    to_upright_pixels,
+)
+from tfdefect.datasets.labels import NO_SPLIT, RawLabels, RawObject, RawPhoto
 from tfdefect.datasets.listing import Listing
 from tfdefect.datasets.problems import UNKNOWN_FRAME, UNREADABLE_PHOTOS, Problems
 from tfdefect.errors import UserError
 from tfdefect.media.photos import Header, read_header
+from tfdefect.ops.shapes import Box
 from tfdefect.records import Photo
 
 _MAX_COMPARED = 20  # label files of one photo
@@ -29,7 +37,7 @@ def drop_wrong_folder_matches(listing: Listing, entries: list[RawPhoto]) -> list
     for entry in entries:
         origin, folder = folders(entry)
         if origin[1] and entry.name is None and folder not in scores[origin]:
-            scores[origin][folder] = listing.match_score(entry.path, entry.label_file, entry.reference)[1:]
+            scores[origin][folder] = listing.match_score(entry.path, entry.label_file, entry.reference)
     wrong = set()
     for origin, found in scores.items():
         best = max(found.values())
@@ -53,6 +61,11 @@ def validated_photos(
     problems, photos = listing.problems, list(_with_headers(listing, raw))
     # One tool made the labels, so those that show its frame speak for the others.
     shown = {frame_of(entry, header) for _, entries, header in photos for entry in entries} - {None}
+    if not exif and "ignored" in shown:
+        for entry in (one for _, entries, header in photos for one in entries if contradicts_its_size(one, header)):
+            problems.error(
+                "Labels that disagree about EXIF rotation; say what the tool did with --exif", str(entry.path)
+            )
     usual = shown.pop() if len(shown) == 1 else None
     for name, entries, header in photos:
         first, objects = entries[0], list[tuple[RawObject, Box]]()
@@ -70,14 +83,13 @@ def validated_photos(
 
 def _with_headers(listing: Listing, raw: RawLabels) -> Iterator[tuple[str, list[RawPhoto], Header]]:
     by_photo: dict[tuple[str, str, str], list[RawPhoto]] = defaultdict(list)
-    covered = defaultdict(set, raw.declared)
+    covered, photo_folders = defaultdict(set, raw.declared), {os.path.split(path)[0] for path in listing.photos}
     for entry in raw.photos:
         by_photo[entry.name or listing.name_of(entry.path), entry.split, str(entry.path)].append(entry)
         covered[entry.scope].update(item.class_name for item in entry.objects)
     for (name, split, _), entries in sorted(by_photo.items()):
-        if len(entries) > 1:  # a label whose own photo is missing may have matched this one by name
-            scores = [listing.match_score(entry.path, entry.label_file, entry.reference) for entry in entries]
-            entries = _keep_matched(listing, entries, [score == max(scores) for score in scores])
+        if len(entries) > 1:
+            entries = _keep_matched(listing, entries, _mean_this_photo(listing, entries, photo_folders))
             _refuse_disagreement(entries, covered, listing.problems)
         first = entries[0]
         if split == NO_SPLIT:
@@ -87,6 +99,20 @@ def _with_headers(listing: Listing, raw: RawLabels) -> Iterator[tuple[str, list[
             yield name, entries, _header_from_label(first) if listing.labels_only else read_header(first.path)
         except UserError as error:
             listing.problems.error(UNREADABLE_PHOTOS, f"{error}{f' ({name} in {first.label_file})' * bool(first.name)}")
+
+
+def _mean_this_photo(listing: Listing, entries: list[RawPhoto], photo_folders: set[str]) -> list[bool]:
+    """A label whose own photo is missing may have matched this one: by a stale name, or from another flight."""
+    photo = entries[0].path
+    ranks = [listing.match_score(photo, one.label_file, one.reference)[0] for one in entries]
+    best = {one.label_file: rank for rank, one in sorted(zip(ranks, entries, strict=True), key=lambda pair: pair[0])}
+    flags = [
+        rank == best[one.label_file]
+        and photo in listing.photos_named(one.reference)
+        and (str(one.label_file.parent) not in photo_folders or photo.is_relative_to(one.label_file.parent))
+        for rank, one in zip(ranks, entries, strict=True)
+    ]
+    return flags if any(flags) else [True] * len(entries)
 
 
 def _refuse_disagreement(entries: list[RawPhoto], covered: Mapping[str, set[str]], problems: Problems) -> None:

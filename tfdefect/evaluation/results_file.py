@@ -12,13 +12,12 @@ from pydantic.dataclasses import dataclass
 
 from tfdefect.datasets.listing import infer_split, normalize_name
 from tfdefect.errors import UserError
-from tfdefect.ops.arrays import pairwise_iou
+from tfdefect.evaluation.misreading import likelier_reading, rows_by_photo
 from tfdefect.parsing import read_json
 from tfdefect.records import Detections, Photo
 
 _Coordinate = Annotated[float, Field(ge=-1e7, le=1e7)]
 _Length = Annotated[float, Field(ge=0, le=1e7)]
-_Readings = dict[str, np.ndarray]  # what a way to read the ids implies → each result's index by it, or -1
 
 
 @dataclass(frozen=True, slots=True, config=ConfigDict(allow_inf_nan=False))
@@ -53,44 +52,25 @@ def read_results(
         raise UserError(f"{path}: every bbox lies within 2 pixels of the corner; give pixels, not fractions")
     names = tuple(dict.fromkeys([*class_names, *filter(None, (result.category_name for result in results))]))
     photo_indices, other_photos = _photo_indices(path, results, photos)
-    labels, other_labels = _labels(results, names, category_ids or ())
+    known: dict[int | str | None, int] = {name: label for label, name in enumerate(names)}
+    known |= {number: label for label, number in enumerate(category_ids or ())}
+    keys = [result.category_name or result.category_id for result in results]
+    labels = np.array([known.get(key, -1) for key in keys], np.int32)
     found = Detections(boxes.astype(np.float32), np.array([one.score for one in results], np.float32), labels)
-    _refuse_likelier_reading(path, photos, found, {"": photo_indices} | other_photos, {"": labels} | other_labels)
+
+    xywh = np.array([result.bbox for result in results]).reshape(-1, 4)
+    readings = {"": (photo_indices, boxes)} | {words: (indices, boxes) for words, indices in other_photos.items()}
+    readings["each bbox is xmin, ymin, xmax, ymax"] = photo_indices, xywh
+    readings["each bbox starts with its centre"] = photo_indices, boxes - np.tile(xywh[:, 2:], 2) / 2
+    if cause := likelier_reading(photos, readings, found.scores, keys, labels, names, category_ids or ()):
+        raise UserError(
+            f"{path}: its boxes fit the labels only if {cause}. Correct that, or give names in place of ids"
+        )
     if (labels < 0).any():
         number = int(labels.argmin())
         listed = ", ".join(f"{id} {name}" for id, name in zip(category_ids or (), class_names, strict=False))
-        cause = f"the labels have no category {results[number].category_id}, only: {listed}"
-        raise UserError(f"{path}: result {number + 1}: {cause}")
-    return Results([found[rows] for rows in _rows_by_photo(found, photo_indices, len(photos))], names)
-
-
-def _rows_by_photo(found: Detections, photo_indices: np.ndarray, num_photos: int) -> list[np.ndarray]:
-    """The rows of each photo, best first. Those with the index -1 are left out."""
-    order = np.lexsort((-found.scores, photo_indices))
-    return np.split(order, np.searchsorted(photo_indices[order], np.arange(num_photos)))[1:]
-
-
-def _refuse_likelier_reading(
-    path: Path, photos: Sequence[Photo], found: Detections, photo_readings: _Readings, label_readings: _Readings
-) -> None:
-    """Ids can be valid and still mean something else. Then the boxes fit the labels far better when read that way.
-
-    A reading's fit is the sum, over the labelled objects, of the best score that finds each. "" is the usual reading.
-    """
-    if len(photo_readings) == len(label_readings) == 1:
-        return
-    fits, labels = defaultdict[tuple[str, str], float](float), np.stack(list(label_readings.values()))
-    for photo_reading, indices in photo_readings.items():
-        for photo, rows in zip(photos, _rows_by_photo(found, indices, len(photos)), strict=True):
-            hits = (pairwise_iou(np, photo.annotations.boxes, found.boxes[rows]) >= 0.5) * found.scores[rows]  # [G,D]
-            for label_reading, read in zip(label_readings, labels[:, rows], strict=True):
-                is_same = photo.annotations.labels[:, None] == read
-                fits[photo_reading, label_reading] += (hits * is_same).max(axis=1, initial=0).sum()
-    if fits[best := max(fits, key=fits.__getitem__)] > 2 * fits["", ""] + 1:
-        raise UserError(
-            f"{path}: its boxes fit the labels only if {' and '.join(filter(None, best))}. "
-            "Correct the ids, or give each result a file_name and a category_name"
-        )
+        raise UserError(f"{path}: result {number + 1}: the labels have no category {keys[number]}, only: {listed}")
+    return Results([found[rows] for rows in rows_by_photo(found.scores, photo_indices, len(photos))], names)
 
 
 def _parse_results(path: Path) -> list[_CocoResult]:
@@ -114,8 +94,13 @@ def _parse_results(path: Path) -> list[_CocoResult]:
     return results
 
 
-def _photo_indices(path: Path, results: Sequence[_CocoResult], photos: Sequence[Photo]) -> tuple[np.ndarray, _Readings]:
-    """The whole file follows one scheme: file names, else the labels' ids, else file stems (as YOLO tools write)."""
+def _photo_indices(
+    path: Path, results: Sequence[_CocoResult], photos: Sequence[Photo]
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The whole file follows one scheme: file names, else the labels' ids, else file stems (as YOLO tools write).
+
+    Also gives the indices, or -1, by other ways to read the ids.
+    """
     others = {}
     if all(result.file_name for result in results):
         field, keys = "file_name", [normalize_name(str(one.file_name)).replace("\\", "/") for one in results]
@@ -131,34 +116,18 @@ def _photo_indices(path: Path, results: Sequence[_CocoResult], photos: Sequence[
         )
         if stems.keys() >= set(keys) and not known.keys() >= set(keys):
             known = stems
-        elif stems != known and not stems.keys().isdisjoint(keys):
-            others["image_id is the photo's file name, not the labels' id"] = np.array(
-                [stems.get(key, [-1])[0] for key in keys]
-            )
+        else:
+            others["image_id is the photo's file name, not the labels' id"] = [stems.get(key, [-1])[0] for key in keys]
+        for shift in (-1, 1):
+            shifted = (str(int(key) - shift) if key.isdecimal() else "" for key in keys)
+            others[f"image_id is off by {shift:+}"] = [known.get(key, [-1])[0] for key in shifted]
     for number, key in enumerate(keys, 1):
         if len(known.get(key, ())) != 1:
             cause = "fits several photos" if key in known else "is not a photo of this split. Is --split right?"
             raise UserError(f"{path}: result {number}: {field} {getattr(results[number - 1], field)!r} {cause}")
-    return np.array([known[key][0] for key in keys], int), others
-
-
-def _labels(results: list[_CocoResult], names: Sequence[str], ids: Sequence[int]) -> tuple[np.ndarray, _Readings]:
-    """Each result's label, or -1; and its labels if the results number the classes in another way."""
-
-    def read(numbers: Iterable[int]) -> np.ndarray:
-        known: dict[int | str | None, int] = {name: label for label, name in enumerate(names)}
-        known |= {number: label for label, number in enumerate(numbers)}
-        return np.array([known.get(result.category_name or result.category_id, -1) for result in results], np.int32)
-
-    usual, first, others = read(ids), min(ids, default=0), {}
-    numberings = [[id + shift for id in ids] for shift in (1, -1)] + [
-        range(start, start + len(ids)) for start in (0, 1)
-    ]
-    for numbers in numberings:
-        if not np.array_equal(labels := read(numbers), usual):
-            gaps = "" if list(numbers) in numberings[:2] else " without gaps"
-            others[f"the results count classes from {min(numbers)}{gaps}, and the labels from {first}"] = labels
-    return usual, others
+    return np.array([known[key][0] for key in keys], int), {
+        words: np.array(rows, int) for words, rows in others.items()
+    }
 
 
 def _index_by_key(keys_per_photo: Iterable[Iterable[str]]) -> dict[str, list[int]]:

@@ -1,17 +1,13 @@
 """Expanding files, folders, globs and arrays into the list of a job's inputs."""
 
 import glob
-import hashlib
 import logging
-import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from stat import S_ISREG
 
 import numpy as np
 
@@ -33,8 +29,6 @@ _UNSUPPORTED_PHOTO_SUFFIXES = {
 }
 UNSUPPORTED_SUFFIXES = _UNSUPPORTED_PHOTO_SUFFIXES | {".insv", ".mxf", ".3gp", ".flv", ".h264", ".h265"}
 _LISTED_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES | UNSUPPORTED_SUFFIXES
-_HEAD_BYTES, _SAMPLE_BYTES = 1 << 11, 1 << 16
-_SAMPLED_FILES = 1000
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -52,45 +46,6 @@ class MediaSource:
     @property
     def printable_path(self) -> str | None:
         return printable(self.content) if isinstance(self.content, str) else None
-
-    def stamp(self) -> str:
-        """`START.CONTENT TIME`: digests that tell this file from a namesake. Empty if it cannot be read.
-
-        Of a large file only samples are read, so it has a modification time too, which shows an edit between them.
-        """
-        if not isinstance(self.content, str):
-            return hashlib.sha256(self.content.tobytes()).hexdigest()
-        with suppress(OSError):
-            if S_ISREG((stat := Path(self.content).stat()).st_mode):  # reading a pipe would never end
-                digest, step = hashlib.sha256(str(stat.st_size).encode()), max(stat.st_size // 2, _SAMPLE_BYTES)
-                with Path(self.content).open("rb", buffering=0) as file:
-                    for start in (0, step, max(stat.st_size - _SAMPLE_BYTES, 0)):
-                        file.seek(start)
-                        digest.update(file.read(_SAMPLE_BYTES))
-                    file.seek(0)
-                    head = hashlib.sha256(file.read(_HEAD_BYTES)).hexdigest()[:12]
-                return f"{head}.{digest.hexdigest()[:32]} {stat.st_mtime_ns * (stat.st_size > 2 * _SAMPLE_BYTES)}"
-        return ""
-
-
-def same_content(stamp: str, other: str) -> bool:
-    return stamp.partition(" ")[0] == other.partition(" ")[0]
-
-
-def same_start(stamp: str, other: str) -> bool:
-    """True for a damaged file and a whole copy of it."""
-    return stamp.partition(".")[0] == other.partition(".")[0]
-
-
-def content_digest(sources: Sequence[MediaSource]) -> str:
-    """What each shard can afford to know of a whole job's files: all their sizes, and the content of some."""
-    digest, step = hashlib.sha256(), math.ceil(len(sources) / _SAMPLED_FILES)
-    for index, source in enumerate(sources):
-        with suppress(OSError):
-            digest.update(b"%d " % (source.path.stat().st_size if source.path and source.path.is_file() else 0))
-        if index % step == 0:
-            digest.update(source.stamp().partition(" ")[0].encode())
-    return digest.hexdigest()
 
 
 def list_sources(inputs: Inputs) -> tuple[list[MediaSource], str]:

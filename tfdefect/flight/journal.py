@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from tfdefect import output_folder
 from tfdefect.errors import UserError
-from tfdefect.flight.inputs import same_content, same_start
+from tfdefect.flight.identity import Stamp
 from tfdefect.flight.results import Job, PhotoResult
 from tfdefect.verdicts import Status
 
@@ -29,7 +29,7 @@ CREATE INDEX IF NOT EXISTS results_by_file ON results (name, last, frame);
 class File(NamedTuple):
     name: str
     path: str | None
-    stamp: str  # see `MediaSource.stamp`
+    stamp: Stamp
 
 
 class Journal:
@@ -61,41 +61,52 @@ class Journal:
         self._execute("UPDATE job SET body = ?", [job.model_dump_json()])
 
     def files(self) -> Iterator[File]:
-        return map(File._make, self._execute("SELECT name, path, stamp FROM files"))
+        rows = self._execute("SELECT name, path, stamp FROM files")
+        return (File(name, path, Stamp.parse(stamp)) for name, path, stamp in rows)
 
     def set_files(self, files: Sequence[File]) -> None:
         """Make these the job's files. New, changed and unreadable ones count as unfinished."""
-        stamps = {file.name: file.stamp for file in files}
-        self._refuse_another_flight(stamps)
-        changed = [(name,) for name, _, stamp in self.files() if stamps.get(name) != stamp]
-        self._connection.executemany("DELETE FROM files WHERE name = ?", changed)
-        self._connection.executemany("DELETE FROM results WHERE name = ?", changed)
-        self._connection.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, ?, 0)", files)
+        executemany, stamps = self._connection.executemany, {file.name: file.stamp for file in files}
+        changed = [
+            file for file in self.files() if not (file.name in stamps and file.stamp.same_content(stamps[file.name]))
+        ]
+        self._refuse_another_flight(changed, stamps)
+        executemany("DELETE FROM files WHERE name = ?", (file[:1] for file in changed))
+        executemany("DELETE FROM results WHERE name = ?", (file[:1] for file in changed))
+        rows = ((name, path, str(stamp)) for name, path, stamp in files)
+        executemany(
+            "INSERT INTO files VALUES (?, ?, ?, 0) ON CONFLICT (name) DO UPDATE SET stamp = excluded.stamp", rows
+        )
         self._execute("DELETE FROM results WHERE status = ?", [Status.UNREADABLE])
         # Only a video continues in the middle.
         self._execute("DELETE FROM results WHERE frame IS NULL AND name NOT IN (SELECT name FROM results WHERE last)")
 
-    def _refuse_another_flight(self, stamps: Mapping[str, str]) -> None:
+    def _refuse_another_flight(self, changed: Sequence[File], stamps: Mapping[str, Stamp]) -> None:
         """Cameras reuse names. A few photos may have been edited or replaced, if that erases no defect."""
-        replaced, kept = [], 0
-        for name, _, stamp in self.files():
-            if name in stamps and same_content(stamp, stamps[name]):
-                kept += 1
-                continue
+        replaced, defective = [], []
+        for name, _, stamp in changed:
             statuses = {status for (status,) in self._execute("SELECT status FROM results WHERE name = ?", [name])}
-            if name not in stamps and statuses != {Status.UNREADABLE}:
+            has_defects = bool(statuses & {Status.FINDINGS, Status.REVIEW})
+            if statuses & {Status.UNREADABLE, Status.NOT_EXAMINED} and (
+                not has_defects or (name in stamps and stamps[name].may_mend(stamp))
+            ):
+                continue  # its note asked for it to be copied again, converted or split
+            if name not in stamps:
                 raise UserError(
                     f"The job in {self.folder} includes {name}, which is not among the photos given now. "
                     "Give them all, or choose another --out."
                 )
-            is_mended = Status.UNREADABLE in statuses and (len(statuses) == 1 or same_start(stamp, stamps[name]))
-            if statuses and not is_mended:
-                replaced.append((not statuses & {Status.FINDINGS, Status.REVIEW}, name))
-        if replaced and (len(replaced) >= kept or not min(replaced)[0]):
+            replaced += [name] * bool(statuses)
+            defective += [name] * has_defects
+        query = "SELECT count(DISTINCT name) FROM results WHERE status != ?"
+        if defective or (replaced and 2 * len(replaced) >= self._execute(query, [Status.UNREADABLE]).fetchone()[0]):
             raise UserError(
                 f"{self.folder} holds the results of another flight: {len(replaced)} file(s), such as "
-                f"{min(replaced)[1]}, no longer have the content that was examined. Choose another --out."
+                f"{(defective or replaced)[0]}, no longer have the content that was examined. Choose another --out."
             )
+
+    def set_stamp(self, name: str, stamp: Stamp) -> None:
+        self._execute("UPDATE files SET stamp = ? WHERE name = ?", [str(stamp), name])
 
     def next_frame(self, name: str) -> int | None:
         """The frame at which a file resumes: 0 if it is untouched, None if it is finished."""

@@ -12,9 +12,10 @@ from tqdm.auto import tqdm
 from tfdefect import output_folder
 from tfdefect.errors import UserError
 from tfdefect.flight.detection import DetectFn, Sample, detect_sources
-from tfdefect.flight.inputs import MediaSource, content_digest
+from tfdefect.flight.identity import Stamp, job_digest, stamp_of
+from tfdefect.flight.inputs import MediaSource
 from tfdefect.flight.inspection import Inspection
-from tfdefect.flight.journal import File, open_journal
+from tfdefect.flight.journal import File, Journal, open_journal
 from tfdefect.flight.outputs import open_output_folder, remove_summaries, write_summaries
 from tfdefect.flight.results import Job, PhotoResult
 from tfdefect.flight.visualization import annotate, save_crops
@@ -39,22 +40,24 @@ def run_job(
     index, num_shards = job.shard
     if num_shards > 1:
         listing = hashlib.sha256("\0".join(source.name for source in sources).encode()).hexdigest()
-        job = job.model_copy(update={"listing": listing, "contents": content_digest(sources)})
+        job = job.model_copy(update={"listing": listing, "contents": job_digest(sources)})
         sources = sources[index - 1 :: num_shards]
     if out is None:
         from_start = [(source, 0) for source in sources]
         return Inspection(job, results=[result for _, result in _detect_with_progress(detect, job, from_start)])
 
     with open_output_folder(out, job) as journal:
-        stamps = map_with_progress(MediaSource.stamp, sources, "Identifying the files")
-        journal.set_files([File(s.name, s.printable_path, stamp) for s, stamp in zip(sources, stamps, strict=True)])
+        _set_sources(journal, sources)
         remove_summaries(out)
         journal.commit()
         remaining = [(source, frame) for source in sources if (frame := journal.next_frame(source.name)) is not None]
         if len(remaining) < len(sources):
             log.info("Continuing: %d of %d files are already done.", len(sources) - len(remaining), len(sources))
         try:
+            stamped = None
             for sample, result in _detect_with_progress(detect, job, remaining):
+                if sample.source is not stamped:  # only now, while the system still has the file in memory
+                    journal.set_stamp(result.photo, stamp_of(stamped := sample.source))
                 journal.add(result if sample.pixels is None else save_crops(result, sample.pixels, out), sample.last)
             journal.commit()
             if annotated:
@@ -67,6 +70,17 @@ def run_job(
             log.info("Writing the tables and the report.")
             write_summaries(journal)
     return Inspection(job, out)
+
+
+def _set_sources(journal: Journal, sources: Sequence[MediaSource]) -> None:
+    """Only files that have results need a stamp yet."""
+    earlier = {file.name: file.stamp for file in journal.files() if any(file.stamp)}
+
+    def as_file(source: MediaSource) -> File:
+        stamp = stamp_of(source, earlier[source.name]) if source.name in earlier else Stamp()
+        return File(source.name, source.printable_path, stamp)
+
+    journal.set_files(map_with_progress(as_file, sources, "Comparing with the earlier run"))
 
 
 def merge_shards(folders: Sequence[str | Path], out: str | Path) -> Inspection:

@@ -22,11 +22,19 @@ def has_lost_data(image: Any, data: bytes, pixels: np.ndarray) -> bool:
     if image.format == "BMP":
         return _breaks_off_inside_a_row(pixels[::-1])
     compression, tags = image.info.get("compression", ""), image.tag_v2
-    if compression == "raw":
-        return _breaks_off_inside_a_row(pixels)
     starts = tags.get(Base.StripOffsets) or tags.get(Base.TileOffsets, ())
     lengths = tags.get(Base.StripByteCounts) or tags.get(Base.TileByteCounts, ())
+    if sum(lengths) > 2 * len(data):  # strips that share their bytes, as blank tiles may
+        return False
     strips = (data[start : start + length] for start, length in zip(starts, lengths, strict=False))
+    if compression == "raw":
+        samples = tags.get(Base.SamplesPerPixel, 1) if tags.get(Base.PlanarConfiguration, 1) == 1 else 1
+        depth = samples * tags.get(Base.BitsPerSample, (1,))[0] // 8  # bytes a pixel; 0 for line art
+        stored = np.frombuffer(b"".join(strips), np.uint8)
+        row = depth * (tags.get(Base.TileWidth) or tags[Base.ImageWidth])
+        return depth > 0 and _breaks_off_inside_a_row(
+            stored[: len(stored) // row * row].reshape(-1, row // depth, depth)
+        )
     suspects = (strip for strip in strips if _ZERO_RUN in strip)
     if "deflate" in compression:
         return not all(_inflates(strip, 8 * pixels.size + (1 << 24)) for strip in suspects)
@@ -63,7 +71,7 @@ def _webp_has_unused_data(data: bytes, pixels: np.ndarray) -> bool:
 
 
 def _breaks_off_inside_a_row(pixels: np.ndarray) -> bool:
-    """Whether uncompressed [H,W,3] pixels, in the file's order, turn to black rows in mid-row. A border does not."""
+    """Whether uncompressed [H,W,C] bytes, in the file's order, turn to rows of zeros in mid-row. A border does not."""
     is_filled = pixels.max(axis=(1, 2)) > 0
     for row in np.flatnonzero(is_filled[1:-1] & ~is_filled[2:]) + 1:
         before, last = pixels[row - 1 : row + 1].max(axis=2) > 0

@@ -87,14 +87,28 @@ def decode_photo(data: bytes, name: str, *, min_size: int = 0) -> np.ndarray:
 def count_pages(path: Path) -> int:
     """The pictures in a TIFF, an MPO or an animation, without previews and masks. `read_photo` gives the first."""
     with _open_image(path, path.stat().st_size, str(path)) as image:
+        if image.format == "TIFF":
+            return _count_tiff_pages(image)
         size, count = image.size, min(getattr(image, "n_frames", 1), MAX_PAGES)
         return 1 + sum(_is_page(image, index, size) for index in range(1, count))
 
 
+def _count_tiff_pages(image: Any) -> int:
+    """From the tags alone, as Pillow cannot open every kind of page. One whose tags are lost counts."""
+    tags, count = image.tag_v2, 1
+    stack = re.search(r"(?s)^ImageJ.*\bimages=(\d+)", str(tags.get(ExifTags.Base.ImageDescription)))
+    while (offset := tags.next) and count < MAX_PAGES:
+        image.fp.seek(offset)
+        tags.next = 0
+        tags.load(image.fp)
+        count += not tags.get(ExifTags.Base.NewSubfileType, 0) & _PREVIEW_OR_MASK
+        if tags.next <= offset:  # pages follow each other, but for an edited or a looping file
+            count += bool(tags.next)
+            break
+    return max(count, int(stack[1]) if stack else 0)
+
+
 def _is_page(image: Any, index: int, size: tuple[int, int]) -> bool:
-    if image.format == "TIFF":
-        image.seek(index)
-        return not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & _PREVIEW_OR_MASK
     if image.format != "MPO":
         return True
     if "Thumbnail" in image.mpinfo[_MPO_ENTRIES][index]["Attribute"]["MPType"]:
@@ -143,7 +157,9 @@ def _open_image(file: Path | io.BytesIO, size: int, name: str) -> Iterator[Image
         raise UserError(f"{name}: larger than the limit of {MAX_PIXELS // 10**6} megapixels") from error
     except UnidentifiedImageError as error:
         raise UserError(f"{name}: not a readable JPEG, PNG, BMP, TIFF or WebP photo") from error
-    except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # what Pillow raises for a damaged file differs by format and by version
         raise UserError(f"{name}: cut short or damaged ({error})") from error
     if raw:
         raise UserError(f"{name}: a raw file, of which only the preview could be read; develop it to JPEG or TIFF")
@@ -186,10 +202,18 @@ def _decode_with_pillow(image: Image.Image, data: bytes, name: str) -> np.ndarra
     return pixels
 
 
+def has_contrast(pixels: np.ndarray) -> bool:
+    """Whether [H,W,3] pixels span enough levels. Black and white do not count, as they often stand for no data."""
+    sample = pixels[::2, ::2]
+    if not (inner := sample[(sample > 0) & (sample < 255)]).size:
+        return False
+    low, high = np.percentile(inner, [OUTLIER_PERCENT, 100 - OUTLIER_PERCENT])
+    return bool(high - low >= (MIN_GREY_LEVELS if (sample[..., :1] == sample).all() else MIN_COLOUR_LEVELS))
+
+
 def _loses_contrast(data: bytes, pixels: np.ndarray) -> bool:
     """Whether a 16-bit file's top 8 bits, [H,W,3] `pixels`, show little of it, as with radiometric or 12-bit data."""
-    low, high = np.percentile(pixels[::2, ::2], [OUTLIER_PERCENT, 100 - OUTLIER_PERCENT])
-    if high - low >= (MIN_GREY_LEVELS if (pixels[::2, ::2, :1] == pixels[::2, ::2]).all() else MIN_COLOUR_LEVELS):
+    if has_contrast(pixels):
         return False
     samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
     if samples is None or 0 < samples.max() < MIN_COLOUR_LEVELS << 8:

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +13,14 @@ import numpy as np
 
 from tfdefect.errors import PartlyRead, UserError
 from tfdefect.limits import MAX_PIXELS
+from tfdefect.media.photos import has_contrast
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg"}
 )
 _LENGTH_TOLERANCE = 0.25  # seconds, beside two frames, by which a muxer's stated duration may be too long
-_TRANSPORT_PACKET_SIZES = 188, 192, 204
-_ZERO_TAIL = 512  # bytes
+_TRANSPORT_PACKETS = (188, 0), (192, 4), (204, 0)  # bytes, and the offset of the sync byte "G"
+_END_BYTES = 512
 _UNKNOWN_TICKS = 1 << 30  # what an AVI states that was written to a pipe
 _MILLISECOND = Fraction(1, 1000)
 
@@ -37,6 +39,12 @@ class _Video(NamedTuple):
     stated_seconds: float  # of the longest track; 0 where the file does not say
 
 
+@dataclass
+class _Losses:
+    faults: list[str] = field(default_factory=list)
+    leading: int = 0  # frames that refer to an earlier part of the recording
+
+
 def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
@@ -44,70 +52,91 @@ def is_video(path: Path) -> bool:
 def read_frames(path: Path, every: int = 1, start: int = 0) -> Generator[Frame, None, None]:
     """The intact frames from `start` whose number is a multiple of `every`.
 
-    Then a UserError if any of the video was lost, or `PartlyRead` if the file holds another one.
+    Then a UserError if any of the video was lost, or `PartlyRead` if an intact part could not be read.
     """
-    faults: list[str] = []
+    losses = _Losses()
     with _open_video(path) as video:
-        container, streams, _ = video
-        first_time, intact = None, 0
-        for number, frame in enumerate(_decode(video, faults)):  # seeking is not exact
+        stream, time, first_time, intact = video.streams[0], 0.0, None, 0
+        for number, frame in enumerate(_decode(video, losses)):  # seeking is not exact
             if frame is None:
                 continue
-            seconds = frame.time if frame.time is not None else number / (streams[0].guessed_rate or 25)
-            first_time, intact = seconds if first_time is None else first_time, intact + 1
+            tick = frame.dts if video.container.format.name == "avi" else frame.best_effort_timestamp  # AVI has no pts
+            time = time + 1 / (stream.guessed_rate or 25) if tick is None else float(tick * stream.time_base)
+            first_time, intact = time if first_time is None else first_time, intact + 1
             if number >= start and number % every == 0:
-                pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                yield Frame(number, float(seconds - first_time), np.ascontiguousarray(pixels))
-        if container.format.name in ("mpeg", "mpegts") and _ends_inside_a_packet(path, container.format.name):
-            faults.append("it ends inside a packet")
-    if faults or not intact:
-        raise UserError(f"{path}: cut short or damaged ({(faults or ['no frame'])[0]}); {intact} frames could be read")
-    if len(streams) > 1:
-        raise PartlyRead(f"{path}: only the first of its {len(streams)} video streams is read; save each as a file")
+                yield Frame(number, time - first_time, _upright_pixels(frame, path))
+        if video.container.format.name in ("mpeg", "mpegts") and _has_partial_packets(path):
+            losses.faults.append("its first or last packet is incomplete")
+    if losses.faults or not intact:
+        cause = (losses.faults or ["no frame"])[0]
+        raise UserError(f"{path}: cut short or damaged ({cause}); {intact} frames could be read")
+    if len(video.streams) > 1:
+        raise PartlyRead(
+            f"{path}: only the first of its {len(video.streams)} video streams is read; save each as a file"
+        )
+    if losses.leading:
+        raise PartlyRead(
+            f"{path}: {losses.leading} frames before its first key frame need the part before; join the two"
+        )
 
 
-def _decode(video: _Video, faults: list[str]) -> Iterator[Any]:
-    """Each frame, or None for one that depends on damaged data. What was wrong is added to `faults`."""
+def _upright_pixels(frame: Any, path: Path) -> np.ndarray:
+    pixels = frame.to_ndarray(format="rgb24")
+    if frame.format.name.startswith(("gray14", "gray16")) and not has_contrast(pixels):
+        raise UserError(
+            f"{path}: its 16-bit values lie in so narrow a band that it would look flat; scale it to 8 bits"
+        )
+    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+
+
+def _decode(video: _Video, losses: _Losses) -> Iterator[Any]:
+    """Each frame, or None for one that depends on damaged data. What was wrong is added to `losses`."""
     import av
 
     is_damaged = False
-    for packet in _demux(video, faults):
+    for packet in _demux(video, losses):
         try:
             frames = video.streams[0].cctx.decode(packet)
         except av.FFmpegError as error:
-            faults.append(str(error.strerror))
+            losses.faults.append(str(error.strerror))
             is_damaged = True
             continue
         for frame in frames:
             if frame.is_corrupt:
-                faults.append("a frame is corrupt")
+                losses.faults.append("a frame is corrupt")
             is_damaged = frame.is_corrupt or (is_damaged and not frame.key_frame)
             yield None if is_damaged else frame
 
 
-def _demux(video: _Video, faults: list[str]) -> Iterator[Any]:
+def _demux(video: _Video, losses: _Losses) -> Iterator[Any]:
     """The first stream's packets from its first key frame on, and then None, which drains its decoder."""
     import av
 
     container, (stream, *_), stated = video
     packets, end, started = container.demux(), 0.0, False
+    is_avi = container.format.name == "avi"  # which states the exact length of each track
     while True:
         with av.logging.Capture() as messages:  # demuxers skip damage, and only log it
             try:
                 packet = next(packets, None)
             except av.FFmpegError as error:
                 packet = None
-                faults.append(str(error.strerror))
-        faults += _damage(container, messages)
+                losses.faults.append(str(error.strerror))
+        losses.faults += _damage(container, messages)
         if packet is None:
             break
-        if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+        stamp = packet.dts if packet.pts is None or is_avi else packet.pts
+        if stamp is not None and (packet.stream is stream or not is_avi):
             end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
-        if packet.stream is stream and packet.size and (started := started or packet.is_keyframe):
-            yield packet
+        if packet.stream is stream and packet.size:
+            if started := started or packet.is_keyframe:
+                yield packet
+            else:
+                losses.leading += not packet.is_discard
     yield None
-    if end < stated - _LENGTH_TOLERANCE - 2 / (stream.guessed_rate or 1):
-        faults.append(f"it ends early, after {end:.1f} seconds")
+    interval = 1 / (stream.guessed_rate or 1)
+    if end < stated - (interval if is_avi else _LENGTH_TOLERANCE + 2 * interval):
+        losses.faults.append(f"it ends early, after {end:.1f} seconds")
 
 
 def _damage(container: Any, messages: _Log) -> list[str]:
@@ -121,12 +150,13 @@ def _damage(container: Any, messages: _Log) -> list[str]:
     ]
 
 
-def _ends_inside_a_packet(path: Path, format: str) -> bool:
-    """FFmpeg drops a partial packet, or a tail of zeros, without a word, and MPEG streams state no length."""
+def _has_partial_packets(path: Path) -> bool:
+    """An MPEG stream states no length, and FFmpeg passes over a partial packet, or zeros at either end, in silence."""
     with path.open("rb") as file:
-        size = file.seek(0, 2)
-        file.seek(max(size - _ZERO_TAIL, 0))
-        return not any(file.read()) or (format == "mpegts" and all(size % one for one in _TRANSPORT_PACKET_SIZES))
+        head, size = file.read(_END_BYTES), file.seek(0, 2)
+        file.seek(max(size - _END_BYTES, 0))
+        is_cut = any(size % length for length, sync in _TRANSPORT_PACKETS if head[sync::length].startswith(b"GGG"))
+        return is_cut or not (any(head) and any(file.read()))
 
 
 def write_frames(path: Path, frames: Iterable[Frame]) -> None:

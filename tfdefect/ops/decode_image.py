@@ -35,7 +35,8 @@ def decode_upright(file: tf.Tensor) -> tf.Tensor:
 
 def _has_contrast(pixels: tf.Tensor) -> tf.Tensor:
     """Whether the top 8 bits of a 16-bit file span enough levels, as `media.photos` requires."""
-    shares = tf.cumsum(tf.math.bincount(tf.cast(tf.reshape(pixels, [-1]), tf.int32))) / tf.size(pixels)
+    counts = tf.math.bincount(tf.cast(tf.reshape(pixels, [-1]), tf.int32), minlength=256)[1:-1]
+    shares = tf.cumsum(counts) / tf.maximum(tf.reduce_sum(counts), 1)
     span = tf.math.count_nonzero(
         (shares > OUTLIER_PERCENT / 100) & (shares < 1 - OUTLIER_PERCENT / 100), dtype=tf.int32
     )

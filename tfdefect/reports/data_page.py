@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 from tfdefect.datasets.problems import UNKNOWN_FRAME, Problems
-from tfdefect.datasets.statistics import COVERAGE_IOU, MIN_BOX_SIZE, BoxStats, class_table, split_table
+from tfdefect.datasets.statistics import COVERAGE_IOU, MIN_BOX_SIZE, BoxStats
 from tfdefect.media.photos import read_photo
 from tfdefect.records import Dataset
+from tfdefect.reports.data_tables import class_table, split_table
 from tfdefect.reports.drawing import PALETTE, class_colour, draw_boxes
 from tfdefect.reports.page import image_uri, write_page
 from tfdefect.reports.plotting import escape_label, figure_uris, new_plot

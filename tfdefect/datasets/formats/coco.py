@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tfdefect.datasets.labels import RawLabels, RawObject, RawPhoto, numbers, refuse_rotation, turn_box
+from tfdefect.datasets.labels import RawLabels, RawObject, RawPhoto, numbers, refuse_rotation
 from tfdefect.datasets.listing import Listing, head_matches
+from tfdefect.ops.shapes import turn_box
 from tfdefect.parsing import read_json
 from tfdefect.records import Dataset, Photo, with_unique_ids
 
@@ -45,16 +46,18 @@ def _read_file(listing: Listing, file: Path, raw: RawLabels) -> None:
                 width, height = numbers(image.get(side) or 0 for side in ("width", "height"))
                 photos[str(image_id)], photo.size, photo.id = photo, (width, height), image_id
 
-    has_strays = False
+    strays = set()
     for index, annotation in enumerate(content["annotations"]):
         with listing.problems.catch(file, entry := f"annotation {annotation.get('id', index)}"):
             if (key := str(_parse_id(annotation["image_id"]))) not in photos:
                 listing.report_missing(f"image_id {key} is not among the images", file, entry)
-                has_strays = True
+                strays.add(key)
             elif photo := photos[key]:
                 with listing.problems.catch(file, f"{entry} of {photo.reference}"):
                     photo.objects.append(_parse_annotation(annotation, names, file, entry))
-    raw.photos += (replace(photo, incomplete=True) if has_strays else photo for photo in photos.values() if photo)
+    for photo in filter(None, photos.values()):
+        photo.incomplete = not strays.isdisjoint((photo.path.name, photo.path.stem))
+        raw.photos.append(photo)
 
 
 def _parse_id(value: Any) -> int | str:

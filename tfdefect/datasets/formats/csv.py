@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -72,14 +73,14 @@ def _read_file(listing: Listing, file: Path) -> list[RawPhoto]:
             if not (name := row["filename"]):
                 raise ValueError("the row names no photo")
             split = _parse_split(row["split"]) if row.get("split") else file_split
-            if (name, split) not in photos:
+            if (key := (unicodedata.normalize("NFKC", name).replace("\\", "/"), split)) not in photos:
                 # A split column says nothing about the photo's folder.
                 folder_split = split if split != file_split and listing.find_photo(name, file, split) else file_split
-                photos[name, split] = photo = listing.match(file, folder_split, name, line=line)
+                photos[key] = photo = listing.match(file, folder_split, name, line=line)
                 if photo:
                     width, height = (_parse_number(row.get(side) or "0", mark) for side in ("width", "height"))
                     photo.split, photo.size = split, (width, height)
-            if (photo := photos[name, split]) and any(row[column] for column in (*box_columns, "class")):
+            if (photo := photos[key]) and any(row[column] for column in (*box_columns, "class")):
                 refuse_rotation(row)
                 x0, y0, x1, y1 = (_parse_number(row[column], mark) for column in box_columns)
                 box = (x0, y0, x1, y1) if box_columns is _XYXY else (x0, y0, x0 + x1, y0 + y1)

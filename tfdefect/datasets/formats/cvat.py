@@ -3,18 +3,9 @@
 import re
 from pathlib import Path
 
-from tfdefect.datasets.labels import (
-    Box,
-    RawLabels,
-    RawObject,
-    RawPhoto,
-    line_box,
-    numbers,
-    polygon_box,
-    rotated_box,
-    turn_box,
-)
+from tfdefect.datasets.labels import RawLabels, RawObject, RawPhoto, numbers
 from tfdefect.datasets.listing import Listing, infer_split
+from tfdefect.ops.shapes import Box, line_box, polygon_box, rotated_box, turn_box
 from tfdefect.parsing import Element, parse_flag, read_xml
 
 

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from tfdefect.datasets.labels import Box, RawLabels, RawObject, RawPhoto, polygon_box, rotated_box
+from tfdefect.datasets.labels import RawLabels, RawObject, RawPhoto, numbers
 from tfdefect.datasets.listing import Listing
 from tfdefect.datasets.problems import location
+from tfdefect.ops.shapes import Box, polygon_box, rotated_box
 from tfdefect.parsing import read_json
 
 _SHAPES = ("rectangle", "polygon", "ellipse")
@@ -65,16 +66,15 @@ def _parse_task(listing: Listing, file: Path, split: str, task: dict[str, Any], 
 def _shape_to_box(shape: str, value: dict[str, Any], size: tuple[float, float]) -> Box:
     """xyxy in fractions of the photo. Values are percentages, but rotation applies in pixels."""
     if shape == "polygon":
-        return polygon_box((float(x) / 100, float(y) / 100) for x, y in value["points"])
-    degrees = float(value.get("rotation") or 0)
+        return polygon_box((x / 100, y / 100) for x, y in map(numbers, value["points"]))
+    sides = ("radiusX", "radiusY") if shape == "ellipse" else ("width", "height")
+    x, y, across, down, degrees = numbers([*(value[key] for key in ("x", "y", *sides)), value.get("rotation") or 0])
     if degrees and not min(size) > 0:
         raise ValueError("a rotated shape needs original_width and original_height")
     width, height = size if degrees else (1, 1)
-    x, y = float(value["x"]) * width, float(value["y"]) * height
-    if shape == "ellipse":
-        radii = float(value["radiusX"]) * width, float(value["radiusY"]) * height
-    else:  # (x, y) is the corner about which the rectangle rotates clockwise
-        radii = float(value["width"]) * width / 2, float(value["height"]) * height / 2
+    x, y, radii = x * width, y * height, (across * width, down * height)
+    if shape == "rectangle":  # (x, y) is the corner about which it rotates clockwise
+        radii = radii[0] / 2, radii[1] / 2
         cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
         x, y = x + radii[0] * cos - radii[1] * sin, y + radii[0] * sin + radii[1] * cos
     x0, y0, x1, y1 = rotated_box((x, y), radii, degrees, ellipse=shape == "ellipse")

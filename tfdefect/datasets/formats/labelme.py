@@ -7,17 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tfdefect.cache import store_photo
-from tfdefect.datasets.labels import (
-    RawLabels,
-    RawObject,
-    RawPhoto,
-    line_box,
-    numbers,
-    polygon_box,
-    refuse_rotation,
-    rotated_box,
-)
+from tfdefect.datasets.labels import RawLabels, RawObject, RawPhoto, numbers, refuse_rotation
 from tfdefect.datasets.listing import Listing
+from tfdefect.ops.shapes import line_box, polygon_box, rotated_box
 from tfdefect.parsing import read_json
 
 _AREAS, _LINES = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle"), ("line", "linestrip")
@@ -51,7 +43,7 @@ def _add_objects(listing: Listing, photo: RawPhoto, shapes: list[dict[str, Any]]
     file, pieces = photo.label_file, defaultdict(list)
     for number, shape in enumerate(shapes, 1):
         with listing.problems.catch(file, entry := f"shape {number}"):
-            kind, name = shape.get("shape_type") or "polygon", shape["label"].strip()
+            kind, name = (shape.get("shape_type") or "polygon").strip().lower(), shape["label"].strip()
             points = list(map(numbers, shape["points"]))
             if kind not in _AREAS and not (kind in _LINES and line_box(points)):
                 listing.skip_shape(photo, kind, entry)

@@ -10,27 +10,18 @@ import numpy as np
 from lxml import etree
 from lxml.builder import E
 
-from tfdefect.datasets.labels import (
-    NO_SPLIT,
-    RawLabels,
-    RawObject,
-    RawPhoto,
-    numbers,
-    refuse_rotation,
-    rotated_box,
-    turn_box,
-)
+from tfdefect.datasets.labels import NO_SPLIT, RawLabels, RawObject, RawPhoto, numbers, refuse_rotation
 from tfdefect.datasets.listing import Listing, head_matches, infer_split
 from tfdefect.errors import UserError
 from tfdefect.media.photos import PHOTO_SUFFIXES
+from tfdefect.ops.shapes import rotated_box, turn_box
 from tfdefect.parsing import Element, parse_flag, read_text, read_xml
 from tfdefect.records import Dataset, Photo
 
 _BOXES = "bndbox", "robndbox"
-# Objects, and groups of elements that VOC does not define, with no box in them.
-_UNREAD = etree.XPath(
-    "(.//object | *[*][not(self::size or self::source or self::owner or .//object)])[not(.//bndbox or .//robndbox)]"
-)
+# Objects, and other groups that hold coordinates, with no box in them.
+_COORDINATE = "(.//*|.//@*)[starts-with(name(), 'x') or contains(name(), 'box') or contains(name(), 'point')]"
+_UNREAD = etree.XPath(f"(.//object | *[not(.//object or self::bndbox)][{_COORDINATE}])[not(.//bndbox or .//robndbox)]")
 
 
 def find(listing: Listing) -> list[Path]:

@@ -4,18 +4,19 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 
-from tfdefect.datasets.labels import MAX_FRACTION, NO_SPLIT, RawLabels, RawObject, RawPhoto, numbers, polygon_box
-from tfdefect.datasets.listing import Listing, head_matches, infer_split
+from tfdefect.datasets.labels import MAX_FRACTION, NO_SPLIT, RawLabels, RawObject, RawPhoto, numbers
+from tfdefect.datasets.listing import Listing, head_matches, infer_split, normalize_name
 from tfdefect.datasets.unread import YOLO_LINE, may_have_labels
 from tfdefect.errors import UserError
 from tfdefect.media.photos import PHOTO_SUFFIXES
+from tfdefect.ops.shapes import polygon_box
 from tfdefect.parsing import read_text, read_yaml
 from tfdefect.records import Dataset
 
@@ -23,6 +24,7 @@ Names = dict[int, str]
 
 _CLASS_LIST = re.compile(r"(?i)(classes|labels)\.txt|.*\.names|_darknet\.labels")
 _CONFIG = rb"(?s)(?:\A|[\r\n{,])\W{0,8}names\W{0,2}:|\A(?=.*\bnc\W{0,2}:)(?=.*\b(?:train|val|validation)\W{0,2}:)"
+_OTHER_LABELS = re.compile(r"(?i)\.(xml|json)$|(^|/)labels/(?!.*\.(txt|cache|names|jpe?g|png)$)")
 _YAML = ".yaml", ".yml"
 _IMAGES, _LABELS = (re.compile(rf"(?i)(.*[/\\])({name})(?=[/\\]|$)") for name in ("images|JPEGImages", "labels"))
 
@@ -51,21 +53,35 @@ def read(listing: Listing, files: list[Path]) -> RawLabels:
             raise ValueError("these are pose labels; export boxes or polygons")
         listed = _listed_photos(listing, files[0], config)
         lists = {file: _read_class_list(file) for file in _class_lists(listing)}
-        own = {files[0]: _config_names(config, lists)} if config and not listing.classes else {}
-        names_for, used = cache(partial(_class_names, lists, own)), {}
+        is_named = config and not listing.classes and (config.get("names") or not lists)
+        own = {files[0]: _config_names(config)} if is_named else {}
+        by_folder: dict[Path, dict[Path, Names]] = defaultdict(dict)
+        for file, names in lists.items():
+            by_folder[file.parent][file] = names
 
-        unread = listing.files(".xml", ".json")
+        @cache
+        def names_for(*folders: Path) -> Names:
+            parents = dict.fromkeys(parent for folder in folders for parent in (folder, *folder.parents))
+            above = own | {file: names for parent in parents for file, names in by_folder.get(parent, {}).items()}
+            if not above and not listing.classes:
+                listing.problems.warn("Label folders without a class list, read with another's", str(folders[0]))
+            return _merged(above or lists)
+
+        used, unread = {}, [file for file in listing.files() if _OTHER_LABELS.search(listing.name_of(file))]
         for file, photos in _label_files(listing):
             if not photos and head_matches(file, YOLO_LINE):
                 unread.append(file)
             if photos == [] and head_matches(file, YOLO_LINE + rb"|\A\s*\Z"):
                 listing.report_missing(f"{file.stem}.*", file)
+            if photos and len({normalize_name(path.stem) for path in photos}) > 1:
+                raise UserError(f"{file}: could mean {photos[0]} or {photos[-1]}; rename or remove one of them")
             for path in photos or ():
                 used[file.parent] = names = names_for(file.parent, path.parent)  # one error for all its files
                 with listing.problems.catch(file):
-                    objects, reference = _read_objects(listing, file, names), file.stem
-                    for split in listed.get(path, [NO_SPLIT]) if listed else [listing.split_of_folder(path)]:
-                        raw.photos.append(RawPhoto(path, split, file, objects, relative=True, reference=reference))
+                    objects, name = _read_objects(listing, file, names), listing.name_of(file).rpartition(".")[0]
+                    split = infer_split(listing.split_of_folder(file), listing.split_of_folder(path))
+                    for part in listed.get(path, [NO_SPLIT]) if listed else [split]:
+                        raw.photos.append(RawPhoto(path, part, file, objects, relative=True, reference=name))
         for _, names in sorted(used.items(), key=lambda item: listing.split_of_folder(item[0] / "file") != "train"):
             raw.class_names += names.values()
         raw.photos += _background(listing, raw.photos, listed, unread)
@@ -99,20 +115,23 @@ def _background(
 ) -> Iterator[RawPhoto]:
     """Ultralytics' rule: a photo without a label file has no objects. labelImg's and Darknet's layouts lack it.
 
-    It does not hold in a split without any label, nor for a photo that an `unread` file may belong to.
+    It does not hold in a split without any label, nor for a photo or folder that an `unread` file may belong to.
     """
     done, splits, is_doubtful = {one.path for one in labelled}, {one.split for one in labelled}, may_have_labels(unread)
-    trees = {_images_folder(path) for path in done if not listed} - {None}
+    folders, images_folder = {path.parent for path in done}, cache(_images_folder)
+    trees = set() if listed else set(map(images_folder, folders)) - {None}
     for path in listing.photos:
-        if path not in done and (path in listed or _images_folder(path) in trees) and not is_doubtful(path):
+        if path not in done and (path in listed or images_folder(path.parent) in trees) and not is_doubtful(path):
+            if path.parent not in folders and is_doubtful(path.parent):
+                continue
             for split in splits.intersection(listed.get(path) or [listing.split_of_folder(path)]):
                 listing.problems.warn("Photos without a label file, which YOLO takes for background", str(path))
                 yield RawPhoto(path, split, path)
 
 
-def _images_folder(photo: Path) -> str | None:
-    """The `images` folder above a photo, if a `labels` folder lies beside it."""
-    found = _IMAGES.match(str(photo))
+def _images_folder(folder: Path) -> str | None:
+    """The `images` folder at or above this one, if a `labels` folder lies beside it."""
+    found = _IMAGES.match(str(folder))
     return found[0] if found and any(Path(found[1], name).is_dir() for name in ("labels", "Labels")) else None
 
 
@@ -145,11 +164,10 @@ def _class_lists(listing: Listing) -> list[Path]:
     return [file for file in files if not head_matches(file, YOLO_LINE)]
 
 
-def _class_names(lists: dict[Path, Names], own: dict[Path, Names], *folders: Path) -> Names:
-    """The names for labels and photos in these folders. The config's `own`, and every list above them, must agree."""
-    above = {file: names for file, names in lists.items() if any(map(file.parent.__eq__, _with_parents(folders)))}
+def _merged(lists: dict[Path, Names]) -> Names:
+    """The names in class lists that must agree, though one may be longer."""
     merged: dict[int, tuple[str, Path]] = {}
-    for file, names in ((own | above) or lists).items():
+    for file, names in lists.items():
         for number, name in names.items():
             if (first := merged.setdefault(number, (name, file)))[0] != name:
                 cause = f"class {number} is {first[0]!r} in {first[1]}, but {name!r} in {file}"
@@ -157,24 +175,22 @@ def _class_names(lists: dict[Path, Names], own: dict[Path, Names], *folders: Pat
     return {number: name for number, (name, _) in merged.items()}
 
 
-def _with_parents(folders: tuple[Path, ...]) -> set[Path]:
-    return {parent for folder in folders for parent in (folder, *folder.parents)}
-
-
 def _read_class_list(file: Path) -> Names:
     if file.suffix.lower() in _YAML:
-        return _config_names(read_yaml(file), {})
+        return _config_names(read_yaml(file))
     names = [line.strip() for line in read_text(file).rstrip().splitlines()]
+    if names[:1] and names[0].startswith(("{", "[", "<")):
+        raise UserError(f"{file}: a class list has one name a line, and nothing else")
     if "" in names:
         raise UserError(f"{file}:{names.index('') + 1}: an empty line among the class names; remove it or name it")
     return dict(enumerate(names))
 
 
-def _config_names(config: dict[str, Any], lists: dict[Path, Names]) -> Names:
-    """Without `names`, those of a class list, or else the ones that Ultralytics makes up."""
+def _config_names(config: dict[str, Any]) -> Names:
+    """Without `names`, those that Ultralytics makes up."""
     count = int(float(config.get("nc") or 0))
     made_up = [f"class_{number}" for number in range(min(count, 1 << 16))]
-    if isinstance(names := config.get("names") or next(iter(lists.values()), made_up), str):
+    if isinstance(names := config.get("names") or made_up, str):
         raise ValueError("`names` must be a list of class names, or a map from numbers to names")
     pairs = names.items() if isinstance(names, dict) else enumerate(names)
     numbered = {int(key): name.strip() for key, name in pairs}
