@@ -74,6 +74,13 @@ def test_splits_come_from_the_labels_where_the_photos_lie_elsewhere(tmp_path):
         load_dataset(tmp_path / "set", label="x")
 
 
+def test_naming_a_folder_with_some_of_the_labels_makes_no_other_labelled_photo_background(tmp_path):
+    files = {"classes.txt": "nest", "labels/a.txt": LINE, "labels/b.txt": LINE, "corrected/a.txt": LINE}
+    assert read(tree(tmp_path, "images/a.jpg", "images/b.jpg", **files), labels="corrected")[0] == {
+        "all": {"a.jpg": BOX}
+    }
+
+
 def test_a_split_without_any_label_is_not_background(tmp_path):
     files = {"data.yaml": "train: train/images\ntest: test/images\nnames: [nest]", "train/labels/a.txt": LINE}
     assert read(tree(tmp_path, "train/images/a.jpg", "test/images/b.jpg", **files))[0] == {"train": {"a.jpg": BOX}}

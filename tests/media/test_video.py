@@ -62,8 +62,10 @@ def test_a_video_that_lost_its_end_says_so_whether_it_states_a_length_or_not(tmp
 def test_frames_after_damage_are_read_from_the_next_key_frame(tmp_path):
     path = pan(tmp_path / "a.mp4")
     whole = {frame.seconds: frame.pixels for frame in read_frames(path)}
+    with av.open(str(path)) as container:
+        key_frame = [packet.pos for packet in container.demux() if packet.is_keyframe][1]
     with path.open("r+b") as file:
-        file.seek(path.stat().st_size // 3)
+        file.seek(key_frame)
         file.write(bytes(600))
     frames, _ = frames_and_error(path)
     assert len(frames) < 40 and frames[-1].seconds == max(whole)

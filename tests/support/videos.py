@@ -31,6 +31,7 @@ def pan(path, ticks=range(40), codec="libx264", sound=0, streams=1, rotation=0, 
         ]
         for video in videos:
             video.cctx.width, video.cctx.height, video.cctx.gop_size = 96, 64, 10
+            video.cctx.thread_count = 1  # the same file on every machine
             if rotation:
                 video.set_display_rotation(rotation)
         audio = container.add_stream("mp2", 48_000, layout="mono") if sound else None

@@ -78,9 +78,8 @@ class Listing:
     def files(self, *suffixes: str, under: Path | None = None) -> list[Path]:
         """Every file with one of these lower-case suffixes, or with any, in a fixed order."""
         trees = map(self._walk, [under] if under else self._folders)
-        return list(
-            dict.fromkeys(file for tree in trees for suffix in sorted(suffixes or tree) for file in tree[suffix])
-        )
+        files = (file for tree in trees for suffix in sorted(suffixes or tree) for file in tree[suffix])
+        return list(dict.fromkeys(files))
 
     @cached_property
     def photos(self) -> list[Path]:

@@ -46,8 +46,8 @@ def read_results(
             f"{path}: ids are ambiguous across several data sets. Give each result a file_name and a category_name, "
             "or merge the data sets first with: tfdefect data convert"
         )
-    boxes = np.array([result.bbox for result in results]).reshape(-1, 4)
-    boxes[:, 2:] += boxes[:, :2]
+    xywh = np.array([result.bbox for result in results]).reshape(-1, 4)
+    boxes = np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
     if len(boxes) and boxes.max() <= 2:
         raise UserError(f"{path}: every bbox lies within 2 pixels of the corner; give pixels, not fractions")
     names = tuple(dict.fromkeys([*class_names, *filter(None, (result.category_name for result in results))]))
@@ -58,14 +58,11 @@ def read_results(
     labels = np.array([known.get(key, -1) for key in keys], np.int32)
     found = Detections(boxes.astype(np.float32), np.array([one.score for one in results], np.float32), labels)
 
-    xywh = np.array([result.bbox for result in results]).reshape(-1, 4)
     readings = {"": (photo_indices, boxes)} | {words: (indices, boxes) for words, indices in other_photos.items()}
     readings["each bbox is xmin, ymin, xmax, ymax"] = photo_indices, xywh
     readings["each bbox starts with its centre"] = photo_indices, boxes - np.tile(xywh[:, 2:], 2) / 2
     if cause := likelier_reading(photos, readings, found.scores, keys, labels, names, category_ids or ()):
-        raise UserError(
-            f"{path}: its boxes fit the labels only if {cause}. Correct that, or give names in place of ids"
-        )
+        raise UserError(f"{path}: its boxes fit the labels only if {cause}. Correct the file")
     if (labels < 0).any():
         number = int(labels.argmin())
         listed = ", ".join(f"{id} {name}" for id, name in zip(category_ids or (), class_names, strict=False))

@@ -65,7 +65,10 @@ def read_frames(path: Path, every: int = 1, start: int = 0) -> Generator[Frame, 
             first_time, intact = time if first_time is None else first_time, intact + 1
             if number >= start and number % every == 0:
                 yield Frame(number, time - first_time, _upright_pixels(frame, path))
-        if video.container.format.name in ("mpeg", "mpegts") and _has_partial_packets(path):
+        kind = video.container.format.name
+        if (kind in ("mpeg", "mpegts") or (kind.startswith("mov") and not stream.frames)) and _has_partial_packets(
+            path
+        ):
             losses.faults.append("its first or last packet is incomplete")
     if losses.faults or not intact:
         cause = (losses.faults or ["no frame"])[0]
@@ -151,7 +154,7 @@ def _damage(container: Any, messages: _Log) -> list[str]:
 
 
 def _has_partial_packets(path: Path) -> bool:
-    """An MPEG stream states no length, and FFmpeg passes over a partial packet, or zeros at either end, in silence."""
+    """MPEG streams and fragmented MP4s state no length, and FFmpeg skips a partial packet or zeros at their ends."""
     with path.open("rb") as file:
         head, size = file.read(_END_BYTES), file.seek(0, 2)
         file.seek(max(size - _END_BYTES, 0))

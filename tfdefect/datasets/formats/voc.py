@@ -74,7 +74,8 @@ def _parse_object(element: Element, file: Path) -> RawObject:
     else:
         refuse_rotation(fields | corners)
         x0, y0, x1, y1 = numbers(corners[key] for key in ("xmin", "ymin", "xmax", "ymax"))
-        box = turn_box((x0, y0, x1, y1), *numbers([owner.findtext("attributes/*[name='rotation']/value") or 0]))
+        degrees = "attributes" in fields and owner.findtext("attributes/*[name='rotation']/value")
+        box = turn_box((x0, y0, x1, y1), *numbers([degrees or 0]))
     return RawObject(fields["name"].strip(), box, file, element.sourceline, parse_flag(fields.get("difficult", "")))
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -52,22 +52,10 @@ def read(listing: Listing, files: list[Path]) -> RawLabels:
         if "kpt_shape" in config:
             raise ValueError("these are pose labels; export boxes or polygons")
         listed = _listed_photos(listing, files[0], config)
-        lists = {file: _read_class_list(file) for file in _class_lists(listing)}
-        is_named = config and not listing.classes and (config.get("names") or not lists)
-        own = {files[0]: _config_names(config)} if is_named else {}
-        by_folder: dict[Path, dict[Path, Names]] = defaultdict(dict)
-        for file, names in lists.items():
-            by_folder[file.parent][file] = names
-
-        @cache
-        def names_for(*folders: Path) -> Names:
-            parents = dict.fromkeys(parent for folder in folders for parent in (folder, *folder.parents))
-            above = own | {file: names for parent in parents for file, names in by_folder.get(parent, {}).items()}
-            if not above and not listing.classes:
-                listing.problems.warn("Label folders without a class list, read with another's", str(folders[0]))
-            return _merged(above or lists)
-
+        names_for = _class_names(listing, files[0], config)
         used, unread = {}, [file for file in listing.files() if _OTHER_LABELS.search(listing.name_of(file))]
+        if listing.labels:  # it may hold only the files that were corrected
+            unread += (file for file in listing.files(".txt") if not file.is_relative_to(listing.labels))
         for file, photos in _label_files(listing):
             if not photos and head_matches(file, YOLO_LINE):
                 unread.append(file)
@@ -155,6 +143,26 @@ def _read_objects(listing: Listing, file: Path, names: Names) -> list[RawObject]
                     box = polygon_box(zip(values[::2], values[1::2], strict=True))
                 objects.append(RawObject(names[int(label)], box, file, number))
     return objects
+
+
+def _class_names(listing: Listing, config_file: Path, config: dict[str, Any]) -> Callable[..., Names]:
+    """From the folders of a label and its photo to the names in the config and in the lists above them."""
+    lists = {file: _read_class_list(file) for file in _class_lists(listing)}
+    is_named = config and not listing.classes and (config.get("names") or not lists)
+    own = {config_file: _config_names(config)} if is_named else {}
+    by_folder: dict[Path, dict[Path, Names]] = defaultdict(dict)
+    for file, names in lists.items():
+        by_folder[file.parent][file] = names
+
+    @cache
+    def names_for(*folders: Path) -> Names:
+        parents = dict.fromkeys(parent for folder in folders for parent in (folder, *folder.parents))
+        above = own | {file: names for parent in parents for file, names in by_folder.get(parent, {}).items()}
+        if not above and not listing.classes:
+            listing.problems.warn("Label folders without a class list, read with another's", str(folders[0]))
+        return _merged(above or lists)
+
+    return names_for
 
 
 def _class_lists(listing: Listing) -> list[Path]:
