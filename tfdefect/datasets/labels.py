@@ -53,9 +53,9 @@ class RawLabels:
 
 def numbers(values: Iterable[Any]) -> list[float]:
     try:
-        return [float(value := item) for item in values]
-    except ValueError:
-        raise ValueError(f"{value!r:.40} is not a number") from None
+        return list(map(float, values))
+    except ValueError as error:
+        raise ValueError(f"{str(error).partition(': ')[2]:.40} is not a number") from None
 
 
 def refuse_rotation(fields: Mapping[str, Any]) -> None:

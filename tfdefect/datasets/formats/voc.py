@@ -21,7 +21,9 @@ from tfdefect.records import Dataset, Photo
 _BOXES = "bndbox", "robndbox"
 # Objects, and other groups that hold coordinates, with no box in them.
 _COORDINATE = "(.//*|.//@*)[starts-with(name(), 'x') or contains(name(), 'box') or contains(name(), 'point')]"
-_UNREAD = etree.XPath(f"(.//object | *[not(.//object or self::bndbox)][{_COORDINATE}])[not(.//bndbox or .//robndbox)]")
+_UNREAD = etree.XPath(
+    f"(.//object | *[not(self::object or self::bndbox or .//object)][{_COORDINATE}])[not(.//bndbox or .//robndbox)]"
+)
 
 
 def find(listing: Listing) -> list[Path]:

@@ -67,9 +67,9 @@ def read(listing: Listing, files: list[Path]) -> RawLabels:
                 used[file.parent] = names = names_for(file.parent, path.parent)  # one error for all its files
                 with listing.problems.catch(file):
                     objects, name = _read_objects(listing, file, names), listing.name_of(file).rpartition(".")[0]
-                    split = infer_split(listing.split_of_folder(file), listing.split_of_folder(path))
-                    for part in listed.get(path, [NO_SPLIT]) if listed else [split]:
-                        raw.photos.append(RawPhoto(path, part, file, objects, relative=True, reference=name))
+                    own_splits = map(listing.split_of_folder, (file, path))
+                    for split in listed.get(path, [NO_SPLIT]) if listed else [infer_split(*own_splits)]:
+                        raw.photos.append(RawPhoto(path, split, file, objects, relative=True, reference=name))
         for _, names in sorted(used.items(), key=lambda item: listing.split_of_folder(item[0] / "file") != "train"):
             raw.class_names += names.values()
         raw.photos += _background(listing, raw.photos, listed, unread)
@@ -128,8 +128,9 @@ def _read_objects(listing: Listing, file: Path, names: Names) -> list[RawObject]
     for number, line in enumerate(read_text(file).splitlines(), 1):
         if (line := line.strip()) and not line.startswith("#"):
             with listing.problems.catch(file, number):
-                words = re.split(r"[,;]?\s+|;" if len(line.split()) > 1 or ";" in line else ",", line)
-                label, *values = numbers(word.replace(",", ".") for word in words)
+                words = line.replace(";", " ").replace(", ", " ").split()
+                words = words[0].split(",") if len(words) == 1 else [word.replace(",", ".") for word in words]
+                label, *values = numbers(words)
                 if label not in names:
                     raise ValueError(f"class {label:g} is not among the {len(names)} class names, counted from 0")
                 if len(values) < 4 or len(values) % 2:
