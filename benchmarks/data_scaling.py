@@ -25,7 +25,7 @@ from tfdefect.datasets import load_dataset
 from tfdefect.datasets.formats import WRITERS
 from tfdefect.datasets.leaks.copies import related_pairs
 from tfdefect.datasets.leaks.fingerprints import fingerprint
-from tfdefect.datasets.splits import stratified_split
+from tfdefect.datasets.splits import stratified_folds
 from tfdefect.records import Annotations, Dataset, Photo
 from tfdefect.threads import map_with_progress
 
@@ -68,13 +68,13 @@ def index(folder: Path) -> str:
 
 def search(folder: Path) -> str:
     photos = load_dataset(folder).splits["all"]
-    stratified_split(photos[:9], [0.5, 0.5], 0, None)  # loads SciPy
+    stratified_folds(photos[:9], 2, 0, None)  # loads SciPy
     times = [time.perf_counter()]
     map_with_progress(fingerprint, [photo.path for photo in photos], "Decoding")
     times.append(time.perf_counter())
     pairs = {frozenset(pair) for pair in related_pairs(photos)}
     times.append(time.perf_counter())
-    stratified_split(photos, [0.8, 0.2], 0, None)
+    stratified_folds(photos, 5, 0, None)
     times.append(time.perf_counter())
     planted = {frozenset((number - 1, number)) for number in range(1, len(photos), COPY_EVERY)}
     decoding, searching, splitting = np.diff(times)

@@ -7,7 +7,10 @@ from tfdefect.startup import start_tensorflow
 
 _HOMES = {
     "UserError": "errors",
+    "calibrate": "api.calibrate",
     "check_data": "api.check",
+    "compare": "api.compare",
+    "dataset_from_marks": "flight.labelling.training_data",
     "evaluate": "api.evaluate",
     "evaluation_plots": "reports.evaluation_plots",
     "export": "api.export",
@@ -16,11 +19,13 @@ _HOMES = {
     "load_detector": "inference.loading",
     "load_network": "inference.loading",
     "merge_shards": "flight.running",
+    "pick_photos": "flight.labelling.picking",
     "preset": "config",
     "read_photo": "media.photos",
     "read_study": "studies.definition",
     "study": "api.study",
     "train": "api.train",
+    "write_demo_flight": "datasets.demo",
     "write_demo_scenes": "datasets.demo",
 }
 _HOMES_WITH_TENSORFLOW = {

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -93,6 +94,20 @@ def replacing(path: Path) -> Iterator[Path]:
             _remove(previous)
         finally:
             _remove(partial)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, whose content moves to the new or empty folder `path` if the block raises nothing."""
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise UserError(f"{path} already exists; give a new or empty folder")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=PARTIAL_PREFIX) as scratch:
+            yield Path(scratch)
+            path.mkdir(exist_ok=True)
+            for entry in Path(scratch).iterdir():
+                entry.rename(path / entry.name)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,5 +1,6 @@
 """What a trained model needs beside its weights. Every export carries it."""
 
+import math
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from tfdefect.config import Config
 from tfdefect.errors import UserError
 
 SAVED_MODEL_METADATA = "assets.extra/tfdefect.json"
+MIN_DEFECT_SCORE_NODE = "min_defect_score"  # the constant in its graph that follows from the thresholds
 # Where validation says nothing about a class, err towards a second look rather than a missed defect.
 UNTUNED_THRESHOLD = 0.1
 MIN_EQUIPMENT_SCORE = 0.25  # below this, equipment gets no closer look, and so does not count as recognised
@@ -33,6 +35,11 @@ class Review(BaseModel, frozen=True):
     threshold: float  # a defect that scores this much sends its photo to review
     max_passed: float  # the expected share of defective photos that pass as clean is at most this
     photos: int  # the defective validation photos that it was calibrated on
+
+    @property
+    def percent(self) -> int:
+        """`max_passed`, rounded up."""
+        return math.ceil(self.max_passed * 100 - 1e-9)
 
 
 class Familiarity(BaseModel, frozen=True):
@@ -76,6 +83,8 @@ class Metadata(BaseModel):
     large_views: Literal["closer", "tiled"] = "tiled"
     review: Review | None = None
     familiarity: Familiarity | None = None
+    threshold_origin: str = ""  # a sentence on how `thresholds` were chosen
+    caution: str = ""  # shown wherever its results are
 
     @property
     def defects(self) -> tuple[str, ...]:

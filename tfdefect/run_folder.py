@@ -1,6 +1,7 @@
 """The names inside a run folder."""
 
 import csv
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,3 +40,10 @@ class RunFolder:
     def read_history(self) -> list[dict[str, str]]:
         with self.history.open(encoding="utf-8-sig", newline="") as file:
             return list(csv.DictReader(file))
+
+
+def run_of(model: str | os.PathLike[str]) -> RunFolder | None:
+    """The run that a model is, or whose own SavedModel it is."""
+    path = Path(model).resolve()
+    run = RunFolder(path.parent if path == RunFolder(path.parent).saved_model else path)
+    return run if run.splits.is_file() else None

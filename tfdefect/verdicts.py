@@ -111,15 +111,26 @@ def describe_classes(class_names: Sequence[str], defect_classes: Collection[str]
     return f"Defects: {defects or 'none'}." + (f" Equipment, not defects: {others}." if others else "")
 
 
+def describe_thresholds(model: Metadata | None, thresholds: Sequence[float] | None) -> str:
+    """A sentence on where the thresholds in use came from."""
+    if thresholds is not None and not (model and tuple(thresholds[: len(model.classes)]) == model.thresholds):
+        return "The thresholds were given by hand."
+    if model is None:
+        return "Each threshold is 0.5, as in the papers: these results come with none of their own."
+    return model.threshold_origin or (
+        "The thresholds are the model's own. It does not record how they were chosen; by default that is for the best "
+        "F1 on its validation photos."
+    )
+
+
 def describe_limits(model: Metadata) -> list[str]:
     """Sentences on what the review threshold promises, and on classes that the model cannot find."""
     review, untrained = model.review, ", ".join(model.untrained_classes)
     if review is None or not review.photos:
         lines = ["The review threshold is a cautious guess: it was calibrated on no defective photo."]
     else:
-        percent = math.ceil(review.max_passed * 100 - 1e-9)
         lines = [
             f"The review threshold, {review.threshold:.3f}, was calibrated on {review.photos} defective photo(s). "
-            f"Of new ones like those, at most {percent}% are expected to pass as clean."
+            f"Of new ones like those, at most {review.percent}% are expected to pass as clean."
         ]
     return lines + ([f"Never detected, as no training photo had one: {untrained}."] if untrained else [])

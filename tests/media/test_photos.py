@@ -214,8 +214,9 @@ def test_floating_point_samples_are_not_called_damaged():
 
 @pytest.mark.parametrize("suffix", ["tif", "webp", "png", "mpo"])
 def test_pages_are_counted(tmp_path, suffix):
-    others = [Image.fromarray(picture(seed)) for seed in (1, 2)]
-    assert count_pages(save(tmp_path / f"a.{suffix}", save_all=True, append_images=others)) == 3
+    pages = 2 if suffix == "mpo" else 3  # Pillow 11.0 writes a broken index for more
+    others = [Image.fromarray(picture(seed)) for seed in range(1, pages)]
+    assert count_pages(save(tmp_path / f"a.{suffix}", save_all=True, append_images=others)) == pages
     assert count_pages(save(tmp_path / f"b.{suffix}")) == 1
 
 

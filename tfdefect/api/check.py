@@ -15,11 +15,10 @@ from tfdefect.datasets.checks import check_dataset
 from tfdefect.datasets.loading import DataPaths
 from tfdefect.datasets.problems import Problems
 from tfdefect.datasets.statistics import BoxStats, check_box_sizes, compute_box_stats, target_labels
-from tfdefect.media.photos import read_photo
 from tfdefect.records import Dataset
 from tfdefect.reports.data_page import data_plots, write_data_page
 from tfdefect.reports.data_tables import class_table, split_table
-from tfdefect.reports.drawing import draw_boxes
+from tfdefect.reports.drawing import draw_labels
 from tfdefect.tables import notebook_html, text_table
 from tfdefect.training.resolve import resolve_config
 from tfdefect.verdicts import describe_classes
@@ -53,10 +52,7 @@ class DataCheck:
 
     def picture(self, index: int, split: str | None = None) -> Image.Image:
         """Photo number `index` of a split (default: validation), with its boxes drawn."""
-        photo = select_split(self.dataset, split)[1][index]
-        boxes, labels = photo.annotations.boxes, photo.annotations.labels
-        pixels = draw_boxes(read_photo(photo.path), boxes, labels, self.dataset.classes, longest_side=1280)
-        return Image.fromarray(pixels)
+        return Image.fromarray(draw_labels(select_split(self.dataset, split)[1][index], self.dataset.classes, 1280))
 
     def plots(self) -> dict[str, Figure]:
         """Matplotlib figures by title: boxes per class, and box sizes against the anchors."""

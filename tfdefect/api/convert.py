@@ -1,30 +1,28 @@
 """`data convert`: write a data set, photos included, in another label format."""
 
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from PIL import Image
-
 from tfdefect.datasets.checks import verify_dataset
 from tfdefect.datasets.formats import WRITERS
 from tfdefect.datasets.loading import DataPaths, index_dataset
 from tfdefect.datasets.problems import UNREADABLE_PHOTOS
-from tfdefect.errors import UserError
-from tfdefect.files import MAX_NAME_BYTES, fit_name
-from tfdefect.media.photos import PHOTO_SUFFIXES, read_header, read_photo
+from tfdefect.files import MAX_NAME_BYTES, fit_name, new_folder
+from tfdefect.media.photos import PHOTO_SUFFIXES, copy_upright
 from tfdefect.records import Dataset, Photo
 from tfdefect.threads import map_with_progress
 
 
 def convert_dataset(paths: DataPaths, to: str, out: Path, **options: Any) -> Dataset:
     """Write the data set to the new or empty folder `out`, and return it. A failure leaves no partial output."""
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise UserError(f"{out} already exists; give a new or empty folder")
+    with new_folder(out) as folder:
+        return _convert(paths, to, folder, out, options)
+
+
+def _convert(paths: DataPaths, to: str, folder: Path, out: Path, options: dict[str, Any]) -> Dataset:
     dataset, problems = verify_dataset(paths, **options)
     has_photos = bool(dataset.splits)
     damaged = any(problem.kind == UNREADABLE_PHOTOS for problem in problems)
@@ -47,15 +45,9 @@ def convert_dataset(paths: DataPaths, to: str, out: Path, **options: Any) -> Dat
     problems.raise_or_log()
 
     dataset = replace(dataset, splits=splits)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".converting-") as scratch:
-        folder = Path(scratch, "data")
-        for split, photo_folder in WRITERS[to](folder, dataset).items():
-            if has_photos:
-                _write_photos(dataset.splits[split], photo_folder)
-        out.mkdir(exist_ok=True)
-        for entry in folder.iterdir():
-            entry.rename(out / entry.name)
+    for split, photo_folder in WRITERS[to](folder, dataset).items():
+        if has_photos:
+            _write_photos(dataset.splits[split], photo_folder)
     return dataset
 
 
@@ -74,12 +66,4 @@ def _with_unique_names(photos: Sequence[Photo]) -> Iterator[Photo]:
 
 
 def _write_photos(photos: Sequence[Photo], folder: Path) -> None:
-    def write(photo: Photo) -> None:
-        target = folder / photo.name
-        if read_header(photo.path).orientation == 1:
-            shutil.copyfile(photo.path, target)
-        else:  # many trainers ignore EXIF, so the pixels themselves are rotated
-            kind = "JPEG" if target.suffix.lower() in (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo") else None
-            Image.fromarray(read_photo(photo.path)).save(target, kind, quality=97, subsampling=0)
-
-    map_with_progress(write, photos, "Writing photos")
+    map_with_progress(lambda photo: copy_upright(photo.path, folder / photo.name), photos, "Writing photos")

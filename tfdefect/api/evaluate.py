@@ -1,12 +1,9 @@
 """`tfdefect.evaluate`."""
 
-import json
 import logging
 import os
-import zipfile
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,10 +11,10 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from tfdefect.api.held_out import load_labelled, recorded_splits
 from tfdefect.api.predict import TrainedModel, load
-from tfdefect.datasets import load_dataset, select_split
-from tfdefect.datasets.leaks.fingerprints import fingerprint
-from tfdefect.datasets.leaks.manifest import trained_on
+from tfdefect.datasets import select_split
+from tfdefect.datasets.leaks.manifest import SplitRecord, splits_of_model, trained_on
 from tfdefect.datasets.loading import DataPaths
 from tfdefect.equipment.classes import infer_defect_classes, names_damage
 from tfdefect.errors import UserError
@@ -25,9 +22,10 @@ from tfdefect.evaluation import Evaluation, score
 from tfdefect.evaluation.results_file import read_results
 from tfdefect.inference.pyramid import read_picture
 from tfdefect.inference.views.viewer import Tiles, Viewer, check_tiles
-from tfdefect.parsing import read_json
-from tfdefect.records import Dataset, Detections, Examined, Photo, relabel, with_unique_ids
-from tfdefect.run_folder import RunFolder
+from tfdefect.metadata import Metadata
+from tfdefect.output_folder import JOURNAL
+from tfdefect.records import Dataset, Examined, Photo, relabel
+from tfdefect.run_folder import RunFolder, run_of
 from tfdefect.threads import parallel_map
 
 log = logging.getLogger(__name__)
@@ -51,7 +49,7 @@ def evaluate(
 
     Args:
         model: Whatever `load` takes or gives.
-        data: One or more data sets, in any format that we read.
+        data: One or more data sets, in any format that we read; or a run folder, for its own validation photos.
         predictions: A COCO results file, instead of a model.
         split: By default `val`, else `test`, else the only one.
         out: A folder for `metrics.json` and `report.html`.
@@ -67,105 +65,117 @@ def evaluate(
     """
     if (model is None) == (predictions is None):
         raise UserError("Give either a model or --predictions.")
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise UserError(f"The threshold is a score from 0 to 1, not {threshold}.")
-    check_tiles(tiles)
-    if out is not None:
-        if RunFolder(Path(out)).record.exists():
-            raise UserError(f"{out} is a run folder, whose own report would be lost. Choose another --out.")
-        Path(out).mkdir(parents=True, exist_ok=True)
-    log.info("Reading the labels.")
-    dataset = load_dataset(data, **layout)
+    check_request(threshold, tiles, out)
+    dataset = load_labelled(data, layout)
     source = model.source if isinstance(model, TrainedModel) else model
-    run = _run_of(source)
-    record = read_json(run.splits) if run else _splits_of_detector(source)
+    run, record = run_of(source) if source else None, splits_of_model(source)
     held_out = _held_out_by_run(dataset, record) if record else {}
     split, photos = select_split(replace(dataset, splits={**dataset.splits, **held_out}), split)
     notes = []
     if split in held_out:
         notes.append(f"The data has no {split} split, so these are the photos that the run held out.")
 
-    defects = infer_defect_classes(dataset.classes, [photo for part in dataset.splits.values() for photo in part])
-    detections: Sequence[Detections]
     if model is None:
-        path, thresholds, own = Path(str(predictions)), None, None
-        merged = len({photo.source for part in dataset.splits.values() for photo in part}) > 1
-        ids = None if merged else dataset.category_ids_of(split)
-        detections, class_names = read_results(path, photos, dataset.classes, ids)
-        if unlabelled := class_names[len(dataset.classes) :]:
-            labels = sorted({label for found in detections for label in found.labels.tolist()})
-            notes += _class_notes([class_names[label] for label in labels], dataset.classes, is_model=False)
-            defects += tuple(filter(names_damage, unlabelled))  # equipment would flag every photo, and hide the misses
-        lowest = min((found.scores[-1] for found in detections if len(found)), default=0)
-        if lowest > CUT_RESULTS:
-            notes.append(f"The lowest score is {lowest:.2f}. AP is understated where results are cut at a threshold.")
-        title = f"{path.name} on the {split} split"
+        path = Path(str(predictions))
+        evaluation, name = _score_results(path, dataset, split, threshold, defect_classes), path.name
     else:
         predictor = model if isinstance(model, TrainedModel) else load(Path(model))
-        own = predictor.metadata
-        class_names = tuple(dict.fromkeys(own.classes + dataset.classes))
-        notes += _class_notes(own.classes, dataset.classes) + _training_notes(record, photos, complete=run is not None)
-        photos = relabel(photos, dataset.classes, class_names)
-        unknown = class_names[len(own.classes) :]
-        thresholds = own.thresholds + (1.0,) * len(unknown)
-        defects = own.defect_classes + tuple(name for name in defects if name in unknown)
-        log.info("Examining %d photos in %s.", len(photos), predictor.runtime.name)
-        pixels = parallel_map(partial(read_picture, Viewer(own, tiles)), (photo.path for photo in photos))
-        progress = tqdm(predictor.detect(pixels, tiles), "Detecting", len(photos), False, unit="photo", disable=None)
-        detections = examined = list(progress)
-        notes, title = notes + _view_notes(examined), f"{own.preset} on the {split} split"
-
-    if unknown_names := [name for name in defect_classes or () if name not in class_names]:
-        raise UserError(f"{unknown_names[0]!r} is not a class. The classes are: {', '.join(class_names)}")
-    log.info("Scoring.")
-    evaluation = score(
-        photos,
-        detections,
-        class_names,
-        thresholds=thresholds if threshold is None else [threshold] * len(class_names),
-        defect_classes=defect_classes or defects,
-        model=own,
-        notes=notes,
-    )
+        notes += _training_notes(record, photos, complete=run is not None)
+        evaluation = score_model(predictor, dataset, photos, tiles, threshold, defect_classes, notes)
+        name = predictor.metadata.preset
     if out is not None:
         from tfdefect.reports.evaluation_page import write_evaluation  # Matplotlib is slow to import
 
         log.info("Writing the report.")
         history = run.read_history() if run and run.history.is_file() else None
-        write_evaluation(Path(out), evaluation, history=history, title=title)
+        write_evaluation(Path(out), evaluation, history=history, title=f"{name} on the {split} split")
     return evaluation
 
 
-def _run_of(source: str | os.PathLike[str] | None) -> RunFolder | None:
-    """The run that a model is, or whose own SavedModel it is."""
-    if source is None:
-        return None
-    path = Path(source).resolve()
-    run = RunFolder(path.parent if path == RunFolder(path.parent).saved_model else path)
-    return run if run.splits.is_file() else None
+def check_request(threshold: float | None, tiles: Tiles, out: str | os.PathLike[str] | None) -> None:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise UserError(f"The threshold is a score from 0 to 1, not {threshold}.")
+    check_tiles(tiles)
+    if out is not None:
+        if RunFolder(Path(out)).record.exists():
+            raise UserError(f"{out} is a run folder, whose own report would be lost. Choose another --out.")
+        if (Path(out) / JOURNAL).exists():
+            raise UserError(f"{out} holds a flight, whose report would be lost. Choose another --out.")
+        Path(out).mkdir(parents=True, exist_ok=True)
 
 
-def _splits_of_detector(source: str | os.PathLike[str] | None) -> dict[str, Any] | None:
-    """A saved detector's `splits_json`. What is wrong with a file that has none is for `load` to say."""
-    with suppress(OSError, ValueError, KeyError, zipfile.BadZipFile):
-        if source and Path(source).suffix == ".keras":
-            return json.loads(json.loads(zipfile.Path(source, "config.json").read_bytes())["config"]["splits"])
-    return None
+def score_model(
+    predictor: TrainedModel,
+    dataset: Dataset,
+    photos: Sequence[Photo],
+    tiles: Tiles = "auto",
+    threshold: float | None = None,
+    defect_classes: Sequence[str] | None = None,
+    notes: Sequence[str] = (),
+) -> Evaluation:
+    """On some of a data set's photos. The evaluation's classes are the model's, then any others of the data."""
+    own = predictor.metadata
+    class_names = tuple(dict.fromkeys(own.classes + dataset.classes))
+    notes, unknown = [*notes, *_class_notes(own.classes, dataset.classes)], class_names[len(own.classes) :]
+    _check_defect_classes(defect_classes, class_names)
+    log.info("Examining %d photos in %s.", len(photos), predictor.runtime.name)
+    pixels = parallel_map(partial(read_picture, Viewer(own, tiles)), (photo.path for photo in photos))
+    detections = list(
+        tqdm(predictor.detect(pixels, tiles), "Detecting", len(photos), False, unit="photo", disable=None)
+    )
+    log.info("Scoring.")
+    return score(
+        relabel(photos, dataset.classes, class_names),
+        detections,
+        class_names,
+        thresholds=own.thresholds + (1.0,) * len(unknown) if threshold is None else [threshold] * len(class_names),
+        defect_classes=defect_classes or defects_of(own, dataset),
+        model=own,
+        notes=notes + _view_notes(detections),
+    )
 
 
-def _held_out_by_run(dataset: Dataset, record: dict[str, Any]) -> dict[str, tuple[Photo, ...]]:
+def defects_of(model: Metadata | None, dataset: Dataset) -> tuple[str, ...]:
+    """The model's defect classes, and those that the labels suggest among the classes that it does not know."""
+    own, known = (model.defect_classes, model.classes) if model else ((), ())
+    if set(dataset.classes) <= set(known):
+        return own
+    inferred = infer_defect_classes(dataset.classes, [photo for part in dataset.splits.values() for photo in part])
+    return own + tuple(name for name in inferred if name not in known)
+
+
+def _score_results(
+    path: Path, dataset: Dataset, split: str, threshold: float | None, defect_classes: Sequence[str] | None
+) -> Evaluation:
+    photos, defects, notes = dataset.splits[split], defects_of(None, dataset), []
+    merged = len({photo.source for part in dataset.splits.values() for photo in part}) > 1
+    detections, class_names = read_results(
+        path, photos, dataset.classes, None if merged else dataset.category_ids_of(split)
+    )
+    if unlabelled := class_names[len(dataset.classes) :]:
+        labels = sorted({label for found in detections for label in found.labels.tolist()})
+        notes += _class_notes([class_names[label] for label in labels], dataset.classes, is_model=False)
+        defects += tuple(filter(names_damage, unlabelled))  # equipment would flag every photo, and hide the misses
+    lowest = min((found.scores[-1] for found in detections if len(found)), default=0)
+    if lowest > CUT_RESULTS:
+        notes.append(f"The lowest score is {lowest:.2f}. AP is understated where results are cut at a threshold.")
+    _check_defect_classes(defect_classes, class_names)
+    log.info("Scoring.")
+    thresholds = None if threshold is None else [threshold] * len(class_names)
+    return score(
+        photos, detections, class_names, thresholds=thresholds, defect_classes=defect_classes or defects, notes=notes
+    )
+
+
+def _check_defect_classes(defect_classes: Sequence[str] | None, class_names: Sequence[str]) -> None:
+    if unknown := [name for name in defect_classes or () if name not in class_names]:
+        raise UserError(f"{unknown[0]!r} is not a class. The classes are: {', '.join(class_names)}")
+
+
+def _held_out_by_run(dataset: Dataset, record: SplitRecord) -> dict[str, tuple[Photo, ...]]:
     """The validation split that a run made for itself, if this is that data: all those photos and more."""
-    if dataset.splits.keys() & {"val"} or "val" not in record["splits"]:
-        return {}
-    wanted = {(Path(entry["name"]).name, entry["photo"]) for entry in record["splits"]["val"]}
-    names = {name for name, _ in wanted}
-    photos = [photo for part in dataset.splits.values() for photo in part]
-    namesakes = {
-        photo: (name, fingerprint(photo.path)[0]) for photo in photos if (name := Path(photo.name).name) in names
-    }
-    held_out = [photo for photo, key in namesakes.items() if key in wanted]
-    whole = wanted <= set(namesakes.values()) and len(held_out) < len(photos)
-    return {"val": with_unique_ids(held_out)} if whole else {}
+    val = () if "val" in dataset.splits else recorded_splits(dataset, record).get("val", ())
+    return {"val": val} if 0 < len(val) < sum(map(len, dataset.splits.values())) else {}
 
 
 def _class_notes(detected: Sequence[str], labelled: Sequence[str], is_model: bool = True) -> list[str]:
@@ -183,7 +193,7 @@ def _class_notes(detected: Sequence[str], labelled: Sequence[str], is_model: boo
     return notes
 
 
-def _training_notes(record: dict[str, Any] | None, photos: Sequence[Photo], complete: bool) -> list[str]:
+def _training_notes(record: SplitRecord | None, photos: Sequence[Photo], complete: bool) -> list[str]:
     """A detector's `record` is not `complete`: `fit` can be given any photos."""
     if record and (seen := trained_on(record, photos)):
         return [

@@ -8,7 +8,6 @@ from typing import Any, get_args
 
 from tfdefect.api.evaluate import evaluate
 from tfdefect.api.predict import TrainedModel
-from tfdefect.config import read_config
 from tfdefect.datasets import load_dataset, select_split
 from tfdefect.datasets.loading import DataPaths
 from tfdefect.errors import UserError
@@ -20,7 +19,7 @@ from tfdefect.inference.runtimes import CONVERTED, FORMAT_NAMES, outputs_at
 from tfdefect.inference.runtimes.base import Precision, Runtime
 from tfdefect.inference.starter import announce_starter
 from tfdefect.run_folder import RunFolder
-from tfdefect.training.run_record import read_record
+from tfdefect.training.run_record import data_of_run
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +70,10 @@ def export(
     max_drop = MAX_DROPS[precision] if max_drop is None else max_drop
     layout: dict[str, Any] = {}
     if precision == "int8" and not data:
-        data, layout = _data_of_run(RunFolder(model))
+        advice = "INT8 needs labelled photos, to calibrate on and to be scored on. Give them with --data."
+        if not RunFolder(model).record.is_file():
+            raise UserError(advice)
+        data, layout = data_of_run(RunFolder(model), advice)
     dataset = load_dataset(data, **layout) if data else None
     source = ExportSource(model)
 
@@ -122,15 +124,3 @@ def _refuse_bad_request(model: Path, format: str, out: Path, precision: Precisio
             raise UserError(f"{path} already exists. Remove it, or choose another --out.")
     if converted:
         converted.require(converted.modules[0])
-
-
-def _data_of_run(run: RunFolder) -> tuple[DataPaths, dict[str, Any]]:
-    """The paths and layout of the data that a run trained on."""
-    advice = "INT8 needs labelled photos, to calibrate on and to be scored on. Give them with --data."
-    if not run.record.is_file():
-        raise UserError(advice)
-    paths = read_record(run).data or (str(run.path / "scenes"),)
-    # A name such as "cplid" is no path; the run made the others absolute.
-    if missing := [path for path in map(Path, paths) if path.name != str(path) and not path.exists()]:
-        raise UserError(f"The run's data is no longer at {missing[0]}. {advice}")
-    return paths, read_config(run.config).data.layout

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tfdefect.api.train import backbone_setting
 from tfdefect.config import Config, preset
 from tfdefect.datasets import select_split
-from tfdefect.datasets.leaks.manifest import describe_splits
+from tfdefect.datasets.leaks.manifest import SplitRecord, describe_splits, splits_of_model
 from tfdefect.datasets.loading import DataPaths
 from tfdefect.datasets.prepare import prepare_for_training
 from tfdefect.detectors import Detector, build_detector
@@ -56,8 +56,9 @@ def create_detector(
     with backbone_setting(backbone) as own_backbone:
         config = preset(model).with_settings({**(settings or {}), **own_backbone})
         if data:
-            dataset = _read(data, config)
-            splits_json = "" if dataset is data else json.dumps(describe_splits(dataset))
+            earlier = splits_of_model(config.train.start_from)
+            dataset = _read(data, config, earlier)
+            splits_json = "" if dataset is data else json.dumps(describe_splits(dataset, earlier))
             dataset = replace(dataset, splits={"train": select_split(dataset, "train")[1]})
             config = resolve_config(config, dataset)
             metadata = describe_model(config, dataset)
@@ -102,11 +103,12 @@ def tf_dataset(
 
 def labelled_photos(data: DataPaths | Dataset, detector: Detector, split: str) -> tuple[Photo, ...]:
     """The photos of a split, with labels that index the detector's classes."""
-    dataset, known = _read(data, detector.config), detector.metadata.classes
+    earlier = json.loads(detector.splits_json) if detector.splits_json else None
+    dataset, known = _read(data, detector.config, earlier), detector.metadata.classes
     if unknown := [name for name in dataset.classes if name not in known]:
         raise UserError(f"The detector has no class {unknown[0]!r}. Its classes are: {', '.join(known)}")
     return relabel(select_split(dataset, split)[1], dataset.classes, known)
 
 
-def _read(data: DataPaths | Dataset, config: Config) -> Dataset:
-    return data if isinstance(data, Dataset) else prepare_for_training(data, config.data)
+def _read(data: DataPaths | Dataset, config: Config, earlier: SplitRecord | None) -> Dataset:
+    return data if isinstance(data, Dataset) else prepare_for_training(data, config.data, earlier)

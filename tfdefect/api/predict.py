@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfdefect.api.fastest import open_fastest
 from tfdefect.errors import UserError
-from tfdefect.flight.inputs import Inputs, list_sources
+from tfdefect.flight.inputs import Inputs, list_sources, printable
 from tfdefect.flight.inspection import Inspection
 from tfdefect.flight.results import Job
 from tfdefect.flight.running import check_options, run_job
@@ -63,6 +63,7 @@ class TrainedModel(Predictor):
             format_version=2,
             model=self.metadata,
             weights=_weights_digest(self.source) if self.source and out else "",
+            model_name=printable(self.source.name) if self.source else "",
             thresholds=_thresholds(self.metadata, threshold),
             tiles=tiles,
             every=every,

@@ -148,7 +148,7 @@ class _Request:
         """Read the data, or else the synthetic `scenes`, and resolve the settings that depend on it."""
         # Imported here so that a mistyped setting is refused at once.
         from tfdefect.datasets.demo import write_demo_scenes
-        from tfdefect.datasets.leaks.manifest import describe_splits
+        from tfdefect.datasets.leaks.manifest import describe_splits, splits_of_model
         from tfdefect.datasets.prepare import prepare_for_training
         from tfdefect.datasets.statistics import check_box_sizes, compute_box_stats
         from tfdefect.training.resolve import resolve_config
@@ -166,11 +166,12 @@ class _Request:
             with writing(scenes):
                 write_demo_scenes(scenes)
         log.info("Reading and checking the photos.")
-        dataset = prepare_for_training(list(paths) or scenes, config.data)
+        earlier = stored.splits if stored else splits_of_model(config.train.start_from)
+        dataset = prepare_for_training(list(paths) or scenes, config.data, earlier)
         sources = tuple(str(Path(path).resolve()) if Path(path).exists() else path for path in paths)
         config = resolve_config(config, dataset)
         check_box_sizes(compute_box_stats(dataset.splits["train"], config), dataset.classes).raise_or_log()
-        return Plan(config, describe_splits(dataset), sources), dataset
+        return Plan(config, describe_splits(dataset, earlier), sources), dataset
 
 
 def _run_chief(request: _Request, out: str | Path | None, resume: bool, callbacks: Sequence[Any]) -> Run:

@@ -1,7 +1,8 @@
-"""`tfdefect data check` and `tfdefect data convert`. Neither loads TensorFlow."""
+"""`tfdefect data`: `check`, `convert`, `from-marks` and `pick`. None loads TensorFlow."""
 
 import argparse
 import logging
+import shlex
 from pathlib import Path
 
 from tfdefect.cli.layout_options import add_layout_options, pop_layout
@@ -33,10 +34,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="where a label states another size than its photo has: keep the boxes, or scale them to the photo",
     )
 
+    marks = actions.add_parser("from-marks", help="Turn a flight and the marks saved from its report into a data set.")
+    pick = actions.add_parser("pick", help="Copy a flight's photos that are most worth labelling, with pre-labels.")
+    for action in (marks, pick):
+        action.add_argument("inspection", type=Path, metavar="INSPECTION", help="the --out of predict")
+        action.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
+        action.add_argument("--photos", type=Path, metavar="DIR", help="the flight's folder, if it has moved")
+    marks.add_argument("marks", nargs="+", type=Path, metavar="MARKS.json", help="of two marks, the later one counts")
+    pick.add_argument("--count", type=int, default=100, metavar="N", help="(default: %(default)s)")
+
 
 def run(arguments: argparse.Namespace) -> int:
     log.info("Reading the labels and the photos.")
-    return _check(arguments) if arguments.action == "check" else _convert(arguments)
+    return {"check": _check, "convert": _convert, "from-marks": _from_marks, "pick": _pick}[arguments.action](arguments)
 
 
 def _check(arguments: argparse.Namespace) -> int:
@@ -57,4 +67,20 @@ def _convert(arguments: argparse.Namespace) -> int:
         arguments.paths, arguments.to, arguments.out, wrong_size=arguments.wrong_size, **pop_layout(vars(arguments))
     )
     print(f"{text_table(split_table(dataset))}\n\nWritten as {arguments.to} to {arguments.out}")
+    return 0
+
+
+def _from_marks(arguments: argparse.Namespace) -> int:
+    from tfdefect.flight.labelling.training_data import dataset_from_marks
+
+    written = dataset_from_marks(arguments.inspection, arguments.marks, arguments.out, photos=arguments.photos)
+    print(f"{written}\n\nTo train on it too, add: --data {shlex.quote(str(arguments.out))}")
+    return 0
+
+
+def _pick(arguments: argparse.Namespace) -> int:
+    from tfdefect.flight.labelling.picking import PICKED_CSV, pick_photos
+
+    picked = pick_photos(arguments.inspection, arguments.out, arguments.count, photos=arguments.photos)
+    print(f"Picked {len(picked)} photos and frames: {arguments.out / PICKED_CSV}")
     return 0

@@ -12,10 +12,11 @@ from tfdefect.startup import claim_process
 
 COMMANDS = {
     "train": "Train a detector, score it and export a SavedModel.",
-    "evaluate": "Score a model, or a COCO results file, on labelled photos.",
+    "evaluate": "Score a model or a COCO results file on labelled photos, or compare several models.",
+    "calibrate": "Choose a model's thresholds again on labelled photos, and store them in it.",
     "predict": "Find defects in photos and videos, and write tables, pre-labels and a report.",
     "merge": "Combine the output folders of the shards of one predict job.",
-    "data": "Check a data set, or convert it to another label format.",
+    "data": "Check or convert a data set, make one from an inspector's marks, or pick photos to label.",
     "study": "Compare variants over seeds or folds: ablations, sweeps and cross-validation.",
     "export": "Convert a trained model for ONNX Runtime, OpenVINO or LiteRT, and check the result.",
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfdefect.cli.prediction_options import add_prediction_options
+from tfdefect.output_folder import DEFECTS_CSV, DETECTIONS_CSV, PHOTOS_CSV, REPORT
 
 if TYPE_CHECKING:
     from tfdefect.flight.inspection import Inspection
@@ -45,5 +46,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def conclude(inspection: "Inspection", out: Path) -> int:
     """Print the outcome, and return its exit code."""
-    print(f"{inspection}\n\nReport: {out / 'report.html'}\nTables: {out / 'photos.csv'}, {out / 'detections.csv'}")
+    tables = ", ".join(str(out / name) for name in (DEFECTS_CSV, PHOTOS_CSV, DETECTIONS_CSV))
+    print(f"{inspection}\n\nReport: {out / REPORT}\nTables: {tables}")
     return 1 if inspection.unexamined else 0

@@ -49,7 +49,7 @@ class DataSettings(Settings):
     exif: Literal["applied", "ignored"] | None = setting(
         None, "What the labelling tool did with EXIF orientation, where the labels cannot tell; null: infer it."
     )
-    val_fraction: Fraction = setting(0.2, "Validation split: the fraction held out if the data has none.")
+    val_fraction: Fraction = setting(0.2, "Validation split: the fraction held out, on average, if the data has none.")
     split_seed: Index = setting(0, "Random seed of that split, and of the folds.")
     group_by: str | None = setting(None, "Group split: what keeps photos on one side; see docs/data.md.")
     folds: Index = setting(0, "K of K-fold cross-validation; 0 for a single split.")

@@ -123,7 +123,7 @@ def clean_annotations(
     for item, raw_box in objects:
         if box := _repair_box(item, raw_box, name, size, problems):
             if (item.class_name, box, item.ignore) in kept:
-                problems.warn("Boxes given twice, kept once", _describe(item, box, name))
+                problems.warn("Boxes given twice, kept once", _describe(item, box, name), box=box)
             kept[item.class_name, box, item.ignore] = item
     items, boxes = list(kept.values()), [box for _, box, _ in kept]
     areas = None
@@ -144,13 +144,13 @@ def _repair_box(item: RawObject, box: Box, name: str, size: tuple[int, int], pro
         return None
     x0, y0, x1, y1 = box
     if x0 > x1 or y0 > y1:
-        problems.warn("Boxes with swapped corners, put in order", _describe(item, box, name))
+        problems.warn("Boxes with swapped corners, put in order", _describe(item, box, name), box=box)
         x0, y0, x1, y1 = box = min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
     if 0 < max(box) <= MAX_FRACTION:
         problems.error("Boxes in fractions of their photo, where the file needs pixels", _describe(item, box, name))
         return None
     if x1 - x0 < _EPSILON or y1 - y0 < _EPSILON:
-        problems.warn("Boxes without width or height, left out", _describe(item, box, name))
+        problems.warn("Boxes without width or height, left out", _describe(item, box, name), box=box)
         return None
     width, height = size
     overshoot = max(-x0, -y0, x1 - width, y1 - height)
@@ -159,10 +159,10 @@ def _repair_box(item: RawObject, box: Box, name: str, size: tuple[int, int], pro
     clipped = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
     detail = f"{_describe(item, box, name)}, which is {width}×{height}"
     if _area(clipped) < _MIN_VISIBILITY * _area(box):
-        problems.error("Boxes mostly outside their photo", detail)
+        problems.error("Boxes mostly outside their photo", detail, box=box)
         return None
     if overshoot > _EPSILON:
-        problems.warn("Boxes partly outside their photo, clipped", detail)
+        problems.warn("Boxes partly outside their photo, clipped", detail, box=box)
     return clipped
 
 

@@ -50,10 +50,10 @@ def find_leaks(training: Sequence[Photo], held_out: Sequence[Photo], problems: P
     pairs = find_similar(training, held_out) if training and held_out else []
     for photo, other, is_copy in pairs:
         if is_copy:
-            problems.warn("Copies of val or test photos, left out of training", f"{photo.path} copies {other.path}")
+            kind, verb = "Copies of val or test photos, left out of training", "copies"
         else:
-            kind = "Training photos that resemble a val or test photo but are no copy, kept"
-            problems.warn(kind, f"{photo.path} resembles {other.path}")
+            kind, verb = "Training photos that resemble a val or test photo but are no copy, kept", "resembles"
+        problems.warn(kind, f"{photo.path} {verb} {other.path}", photo.path, other.path)
     leaks = [pair for pair in pairs if pair.is_copy]
     if leaks and len(leaks) == len(training):
         advice = "every training photo is a copy of a val or test photo; give one split alone to have it split anew"
@@ -67,7 +67,8 @@ def check_splits(dataset: Dataset, problems: Problems) -> None:
     if "val" in dataset.splits and "test" in dataset.splits:
         for photo, other, is_copy in find_similar(dataset.splits["test"], dataset.splits["val"]):
             if is_copy:
-                problems.warn("Test photos that copy a val photo, kept", f"{photo.path} copies {other.path}")
+                detail = f"{photo.path} copies {other.path}"
+                problems.warn("Test photos that copy a val photo, kept", detail, photo.path, other.path)
 
     spellings = defaultdict(list)
     for name in dataset.classes:

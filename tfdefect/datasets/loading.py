@@ -152,7 +152,7 @@ def _read_source(listing: Listing, name: str, format: str | None) -> _DataSource
         for line in describe_unread(listing, {one.label_file.parent for one in raw.photos}, only_yolo=True):
             (listing.problems.warn if raw.photos else listing.problems.error)("Label files that were not read", line)
     for path in unlabelled:
-        listing.problems.warn("Photos without labels, left out (an empty label marks background)", str(path))
+        listing.problems.warn("Photos without labels, left out (an empty label marks background)", str(path), path)
     return _DataSource(name, listing, raw)
 
 

@@ -2,12 +2,13 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfdefect.errors import UserError
+from tfdefect.ops.shapes import Box
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,8 @@ class Problem:
     is_error: bool
     kind: str  # a heading shared by problems of one type
     detail: str  # starts with the file, and the line where there is one
+    photos: tuple[Path, ...] = ()  # that show it
+    boxes: tuple[Box, ...] = ()  # those in question, in the first photo's upright pixels
 
 
 def location(file: Path | str, line: int | str | None = None) -> str:
@@ -36,11 +39,17 @@ def location(file: Path | str, line: int | str | None = None) -> str:
 class Problems(list[Problem]):
     """Every problem found so far, so that one run reports them all."""
 
-    def error(self, kind: str, detail: str) -> None:
-        self.append(Problem(True, kind, detail))
+    def error(self, kind: str, detail: str, *, box: Box | None = None) -> None:
+        self.append(Problem(True, kind, detail, boxes=(box,) if box else ()))
 
-    def warn(self, kind: str, detail: str) -> None:
-        self.append(Problem(False, kind, detail))
+    def warn(self, kind: str, detail: str, *photos: Path, box: Box | None = None) -> None:
+        self.append(Problem(False, kind, detail, photos, (box,) if box else ()))
+
+    def attach(self, start: int, photo: Path, boxes: Iterable[Box]) -> None:
+        """Name the photo of the problems from index `start` on, and its `boxes` for those without one of their own."""
+        if start < len(self):
+            every = tuple(boxes)
+            self[start:] = [replace(one, photos=(photo,), boxes=one.boxes or every) for one in self[start:]]
 
     @contextmanager
     def catch(self, file: Path, line: int | str | None = None, photo: str | None = None) -> Iterator[None]:

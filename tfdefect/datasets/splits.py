@@ -1,50 +1,86 @@
-"""Seeded, stratified splits that keep related photos together."""
+"""Seeded splits that keep related photos together: a validation split that is stable, and stratified folds."""
 
+import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tfdefect.datasets.leaks.copies import related_pairs
+from tfdefect.config.sections import DataSettings
+from tfdefect.datasets.leaks.copies import related_pairs, roboflow_source
+from tfdefect.datasets.leaks.fingerprints import fingerprint
 from tfdefect.errors import UserError
 from tfdefect.records import Photo
 
+MAX_EXCESS = 2  # times `val_fraction`, which chance may give a few photos or groups
 
-def stratified_split(
-    photos: Sequence[Photo], fractions: Sequence[float], seed: int, group_by: str | None
-) -> np.ndarray:
-    """Each photo's part [N]. Part k gets about `fractions[k]` of the photos, of each class and source."""
+
+def stratified_folds(photos: Sequence[Photo], folds: int, seed: int, group_by: str | None) -> np.ndarray:
+    """Each photo's fold [N]. Each gets an equal share of the photos, of each class and source."""
     groups = _connected_groups(photos, group_keys(photos, group_by) if group_by else ())
-    if (count := groups.max() + 1) < len(fractions):
+    _require_groups(groups, folds, group_by)
+    return _stratify(photos, groups, folds, seed)
+
+
+def hold_out(
+    pool: Sequence[Photo],
+    existing: tuple[Sequence[Photo], Sequence[Photo]],
+    settings: DataSettings,
+    known: Mapping[Photo, bool],
+) -> np.ndarray:
+    """[N] bool: which of the photos that are added to `existing` train and val splits validate.
+
+    Each group's side follows from a hash of its own, so it stays as the set grows. Related photos follow those that
+    are `known` to validate or not, and those of the existing splits; in a conflict they train.
+    """
+    (train, val), group_by = existing, settings.group_by
+    keys = group_keys(train, group_by, strict=False) + group_keys(pool, group_by) if group_by else []
+    photos = [*train, *pool]
+    groups = _connected_groups(photos, keys)
+    if not val:
+        _require_groups(groups, 2, group_by)
+    sides = [False] * len(train) + [known.get(photo) for photo in pool]
+    val_keys = set(group_keys(val, group_by, strict=False)) if group_by else set()
+    must_train, must_validate = np.zeros((2, groups.max() + 1), bool)
+    must_train[groups[[side is False for side in sides]]] = True
+    must_validate[groups[[bool(side or (keys and keys[row] in val_keys)) for row, side in enumerate(sides)]]] = True
+
+    firsts = np.unique(groups, return_index=True)[1]  # a photo that joins a group usually comes later
+    draws = np.array([_draw(photos[row], keys[row][1] if keys else "", settings.split_seed) for row in firsts])
+    free = [group for group in np.argsort(draws, kind="stable") if not (must_train[group] or must_validate[group])]
+    is_val, sizes = must_validate & ~must_train, np.bincount(groups)
+    drawn = np.array([group for group in free if draws[group] < settings.val_fraction], int)
+    is_val[drawn[sizes[drawn].cumsum() <= MAX_EXCESS * settings.val_fraction * len(pool)]] = True
+
+    # Chance may leave a rare class, or a small source, on one side only.
+    strata = _strata([*photos, *val])
+    holds = np.zeros((len(sizes), strata.shape[1]), bool)
+    np.logical_or.at(holds, groups, strata[: len(photos)])
+    for column, in_val in zip(holds.T, strata[len(photos) :].any(axis=0), strict=True):
+        if not (in_val or column[is_val].any()) and column.sum() > 1:
+            is_val[[group for group in free if column[group] and draws[group] < 1][:1]] = True
+    for column in holds.T:
+        if not column[~is_val].any():
+            is_val[[group for group in free if column[group]][-1:]] = False
+    if not (val or is_val.any()):
+        is_val[free[:1]] = True
+    return is_val[groups[len(train) :]]
+
+
+def _draw(photo: Photo, group_key: str, seed: int) -> float:
+    """From 0 to 1; but from 1 to 2 where a region is unlabelled, as such a photo cannot be scored in full."""
+    identity = group_key or roboflow_source(photo) or fingerprint(photo.path).digest
+    number = int.from_bytes(hashlib.sha256(ascii((seed, identity)).encode()).digest()[:6]) / 2**48
+    return number + (photo.annotations.crowd is not None and bool(photo.annotations.crowd.any()))
+
+
+def _require_groups(groups: np.ndarray, parts: int, group_by: str | None) -> None:
+    if (count := groups.max() + 1) < parts:
         cause = "copies, look-alikes" + (f" and groups by {group_by!r}" if group_by else " and variants")
         raise UserError(
-            f"cannot split {len(photos)} photo(s) into {len(fractions)} parts: with {cause} kept together they form "
+            f"cannot split {len(groups)} photo(s) into {parts} parts: with {cause} kept together they form "
             f"only {count} group(s). Add photos, or give train and val splits of your own"
         )
-    return _stratify(photos, groups, fractions, seed)
-
-
-def extend_split(
-    photos: Sequence[Photo],
-    existing: tuple[Sequence[Photo], Sequence[Photo]],
-    fractions: Sequence[float],
-    seed: int,
-    group_by: str | None,
-) -> np.ndarray:
-    """`stratified_split` for photos added to `existing` train (0) and val (1) splits. Related photos stay together."""
-    train, val = existing
-    keys = group_keys(train, group_by, strict=False) + group_keys(photos, group_by) if group_by else []
-    train_groups, groups = np.split(_connected_groups([*train, *photos], keys), [len(train)])
-    parts = np.zeros(len(photos), int)
-    if group_by:
-        val_keys = set(group_keys(val, group_by, strict=False))
-        parts[np.isin(groups, groups[[key in val_keys for key in keys[len(train) :]]])] = 1
-    in_train = np.isin(groups, train_groups)
-    parts[in_train] = 0
-    unassigned = np.flatnonzero(~in_train & (parts == 0)).tolist()
-    if len(set(groups[unassigned])) >= len(fractions):
-        parts[unassigned] = _stratify([photos[index] for index in unassigned], groups[unassigned], fractions, seed)
-    return parts
 
 
 def group_keys(photos: Sequence[Photo], group_by: str, *, strict: bool = True) -> list[tuple[str, str]]:
@@ -92,9 +128,9 @@ def _strata(photos: Sequence[Photo]) -> np.ndarray:
     return strata
 
 
-def _stratify(photos: Sequence[Photo], groups: np.ndarray, fractions: Sequence[float], seed: int) -> np.ndarray:
+def _stratify(photos: Sequence[Photo], groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
     """Each photo's part [N]. Greedy: groups with the rarest strata first, each to the part that lacks them most."""
-    strata, groups = _strata(photos), np.unique(groups, return_inverse=True)[1]
+    strata, fractions = _strata(photos), [1 / folds] * folds
     counts = np.zeros((groups.max() + 1, strata.shape[1]))  # [G,S]
     np.add.at(counts, groups, strata)
     totals = counts.sum(axis=0)

@@ -68,7 +68,7 @@ def validated_photos(
             )
     usual = shown.pop() if len(shown) == 1 else None
     for name, entries, header in photos:
-        first, objects = entries[0], list[tuple[RawObject, Box]]()
+        first, objects, known = entries[0], list[tuple[RawObject, Box]](), len(problems)
         for entry in (entry for entry in entries if entry.objects):
             if not (frame := exif or frame_of(entry, header) or usual) and header.orientation != 1:
                 problems.warn(UNKNOWN_FRAME, str(entry.path))
@@ -79,6 +79,7 @@ def validated_photos(
         else:
             photo_id = "" if first.id is None else first.id
             yield first.split, Photo(first.path, header.width, header.height, annotations, photo_id, name=name)
+        problems.attach(known, first.path, (box for _, box in objects))
 
 
 def _with_headers(listing: Listing, raw: RawLabels) -> Iterator[tuple[str, list[RawPhoto], Header]]:

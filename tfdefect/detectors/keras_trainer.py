@@ -43,6 +43,11 @@ class KerasTrainer(keras.Model):
         """Class names, input size, thresholds and whatever else an export carries."""
         return self._metadata.model_copy(update={"thresholds": tuple(self.thresholds.numpy().tolist())})
 
+    @metadata.setter
+    def metadata(self, metadata: Metadata) -> None:
+        self._metadata = metadata
+        self.thresholds.assign(np.array(metadata.thresholds))
+
     def losses(self, outputs: Any, targets: Targets, epoch: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
         """Weighted loss terms summed over the batch, and the number of positives to divide them by.
 
@@ -146,7 +151,8 @@ class _EpochState(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.model.mosaic.assign(np.float64(self.model.config.augment.mosaic_at(epoch, self.params["epochs"])))
         self.model.thresholds.assign(np.full(self.model.thresholds.shape, UNTUNED_THRESHOLD))  # the old ones go stale
-        self.model._metadata = self.model._metadata.model_copy(update={"review": None, "familiarity": None})
+        stale = {"review": None, "familiarity": None, "threshold_origin": ""}
+        self.model._metadata = self.model._metadata.model_copy(update=stale)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.model.epochs_trained.assign_add(1)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfdefect.metadata import Metadata
+from tfdefect.metadata import MIN_DEFECT_SCORE_NODE, Metadata
 from tfdefect.ops.nms import nms_with_cutoff
 from tfdefect.ops.resize import letterbox
 from tfdefect.verdicts import Criteria
@@ -71,4 +71,5 @@ def flag_crowded(found: PaddedDetections, model: Metadata) -> PaddedDetections:
     """With `crowded` in place of `cutoff`: whether what a limit dropped may hold a defect that deserved a review."""
     outputs = dict(found)
     cutoff = outputs.pop("cutoff")
-    return outputs | {"crowded": (cutoff > 0) & (cutoff >= Criteria.for_model(model).min_defect_score)}
+    lowest = tf.constant(Criteria.for_model(model).min_defect_score, tf.float32, name=MIN_DEFECT_SCORE_NODE)
+    return outputs | {"crowded": (cutoff > 0) & (cutoff >= lowest)}

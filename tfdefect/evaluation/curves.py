@@ -1,6 +1,6 @@
 """Precision, recall and average precision (AP) from one class's matches. Undefined values are None."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -63,15 +63,30 @@ def ap50_area(matches: ClassMatches) -> float | None:
 
 def map50_interval(matches: Sequence[ClassMatches], num_photos: int, resamples: int = 1000) -> list[float] | None:
     """A seeded 95% bootstrap interval. Whole photos are resampled, as the objects in one are not independent."""
+    return bootstrap_interval(lambda weights: weighted_map(matches, weights, 1), num_photos, resamples)
+
+
+def bootstrap_interval(
+    statistic: Callable[[np.ndarray], float | None], num_photos: int, resamples: int = 1000
+) -> list[float] | None:
+    """The 95% percentile interval of a function of [num_photos] weights: how often a seeded redraw holds each photo."""
     if num_photos < 2:
         return None
-    rng, values = np.random.default_rng(0), []
-    for _ in range(resamples):
-        photo_weights = np.bincount(rng.integers(num_photos, size=num_photos), minlength=num_photos)
-        value = mean(_weighted_ap50(class_matches, photo_weights) for class_matches in matches)
-        if value is not None:
-            values.append(value)
+    rng = np.random.default_rng(0)
+    draws = (np.bincount(rng.integers(num_photos, size=num_photos), minlength=num_photos) for _ in range(resamples))
+    values = [value for value in map(statistic, draws) if value is not None]
     return np.percentile(values, [2.5, 97.5]).tolist() if values else None
+
+
+def weighted_map(matches: Sequence[ClassMatches], photo_weights: np.ndarray, num_ious: int | None) -> float | None:
+    """The mean AP over classes and the first `num_ious` IoU thresholds, with each photo counted so many times."""
+    values = []
+    for one in matches:
+        weights, num_gt = photo_weights[one.photo_indices] * one.in_ap, int(photo_weights[one.gt_photo_indices].sum())
+        values += [
+            _coco_ap(tp * weights, fp * weights, num_gt) for tp, fp in zip(one.tp[:num_ious], one.fp, strict=False)
+        ]
+    return mean(values)
 
 
 def wilson_interval(count: int, total: int) -> list[float] | None:
@@ -91,12 +106,6 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 def ratio(numerator: float, denominator: float) -> float | None:
     return numerator / denominator if denominator else None
-
-
-def _weighted_ap50(matches: ClassMatches, photo_weights: np.ndarray) -> float | None:
-    weights = photo_weights[matches.photo_indices] * matches.in_ap
-    num_gt = int(photo_weights[matches.gt_photo_indices].sum())
-    return _coco_ap(matches.tp[0] * weights, matches.fp[0] * weights, num_gt)
 
 
 def _coco_ap(tp: np.ndarray, fp: np.ndarray, num_gt: int) -> float | None:

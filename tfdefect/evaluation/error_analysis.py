@@ -1,6 +1,6 @@
 """Errors at given score thresholds: misses, false alarms, class confusions, and errors on whole photos."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -11,8 +11,12 @@ from pycocotools import mask
 
 from tfdefect.evaluation.curves import counts_at, ratio, wilson_interval
 from tfdefect.evaluation.matching import ClassMatches, match, to_xywh
+from tfdefect.ops.arrays import box_area, pairwise_intersection, pairwise_iou
 from tfdefect.records import Detections, Photo
-from tfdefect.verdicts import Criteria, Status
+from tfdefect.verdicts import SAME_SPOT, Criteria, Status
+
+LOOSE_IOU = 0.1
+LOOSE, DUPLICATE, WRONG_CLASS, BACKGROUND = FALSE_ALARM_KINDS = "loose box", "duplicate", "wrong class", "background"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -41,6 +45,29 @@ def find_errors(
             false_alarms.append(ErrorCase(photo_index, label, box, float(matched.scores[i])))
     misses.sort(key=lambda miss: (miss.score, -np.prod(miss.box[2:] - miss.box[:2])))
     return misses, sorted(false_alarms, key=lambda alarm: -alarm.score)
+
+
+def false_alarm_kind(photo: Photo, alarm: ErrorCase) -> str:
+    """What it lies on: an object of its class, tightly or loosely; one of another class; or nothing labelled."""
+    gt = photo.annotations
+    ious, is_same = pairwise_iou(np, alarm.box[None], gt.boxes)[0], gt.labels == alarm.label
+    if (ious[is_same] >= 0.5).any():
+        return DUPLICATE
+    if overlaps_loosely(alarm.box, gt.boxes[is_same & ~gt.ignore]):
+        return LOOSE
+    return WRONG_CLASS if (ious[~gt.ignore] >= 0.5).any() else BACKGROUND
+
+
+def overlaps_loosely(box: np.ndarray, others: np.ndarray) -> bool:
+    """Whether a box [4] points at one of [N,4] others: by IoU 0.1, or by lying mostly in it or around it."""
+    smaller = np.minimum(box_area(box[None]), box_area(others))
+    is_nested = pairwise_intersection(np, box[None], others)[0] > SAME_SPOT * smaller
+    return bool((is_nested | (pairwise_iou(np, box[None], others)[0] >= LOOSE_IOU)).any())
+
+
+def count_kinds(photos: Sequence[Photo], false_alarms: Sequence[ErrorCase]) -> dict[str, int]:
+    counts = Counter(false_alarm_kind(photos[alarm.photo_index], alarm) for alarm in false_alarms)
+    return {kind: counts[kind] for kind in FALSE_ALARM_KINDS}
 
 
 def confusion_matrix(tp: Sequence[int], misses: Sequence[ErrorCase], false_alarms: Sequence[ErrorCase]) -> np.ndarray:

@@ -16,7 +16,7 @@ from tfdefect.evaluation.matching import ClassMatches, match_by_size, match_for_
 from tfdefect.metadata import Metadata
 from tfdefect.records import Detections, Photo
 from tfdefect.tables import notebook_html
-from tfdefect.verdicts import Criteria, describe_limits
+from tfdefect.verdicts import Criteria, describe_limits, describe_thresholds
 
 if TYPE_CHECKING:
     import pandas
@@ -34,6 +34,7 @@ class Evaluation:
     false_alarms: list[ErrorCase]
     photos: Sequence[Photo]
     detections: Sequence[Detections]
+    criteria: Criteria
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -83,6 +84,7 @@ def score(
     """
     if not photos:
         raise UserError("There are no photos to score.")
+    origin = describe_thresholds(model, thresholds)
     if model:
         thresholds = model.thresholds if thresholds is None else thresholds
         defect_classes = defect_classes or model.defects
@@ -106,10 +108,12 @@ def score(
         "sources": _source_metrics(photos, class_names, matches, thresholds),
         "inspection": {"defect_classes": defects, **inspection},
         "confusion": error_analysis.confusion_matrix([row["found"] for row in rows], misses, false_alarms).tolist(),
+        "false_alarm_kinds": error_analysis.count_kinds(photos, false_alarms),
+        "threshold_origin": origin,
         "notes": [*notes, *(describe_limits(model) if model else ())],
     }
     pr_curves = {name: precision_recall_curve(m) for name, m in zip(class_names, matches, strict=True) if m.num_gt}
-    return Evaluation(metrics, pr_curves, misses, false_alarms, photos, detections)
+    return Evaluation(metrics, pr_curves, misses, false_alarms, photos, detections, criteria)
 
 
 def quick_score(

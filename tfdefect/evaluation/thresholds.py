@@ -51,6 +51,12 @@ def choose_thresholds(
     )
 
 
+def describe_choice(recall: float | None, photos: str) -> str:
+    """The `threshold_origin` of what `choose_thresholds` gave on `photos`."""
+    goal = "the best F1" if recall is None else f"a recall of {recall:.0%}"
+    return f"Each class's threshold was chosen for {goal} on {photos}."
+
+
 def calibrate_review(
     photos: Sequence[Photo],
     detections: Sequence[Detections],
@@ -68,7 +74,7 @@ def calibrate_review(
     best_scores = sorted(
         math.inf if criteria.doubt(found) else float(found.scores[defects[found.labels]].max(initial=0))
         for photo, found in zip(photos, detections, strict=True)
-        if (defects[photo.annotations.labels] & ~photo.annotations.ignore).any()
+        if np.isin(photo.annotations.labels[~photo.annotations.ignore], np.flatnonzero(defects)).any()
     )
     count = len(best_scores)
     allowed = math.floor(max_passed * (count + 1) + 1e-9) - 1

@@ -16,7 +16,7 @@ from tfdefect.flight.results import DetectedObject, Job, PhotoResult
 from tfdefect.inference.pyramid import Picture, read_picture
 from tfdefect.inference.views.viewer import Tiles, Viewer
 from tfdefect.media.photos import count_pages
-from tfdefect.media.position import Position, read_position
+from tfdefect.media.position import Position, read_position, read_video_positions
 from tfdefect.media.video import is_video, read_frames
 from tfdefect.records import Detections, Examined
 from tfdefect.threads import parallel_map, prefetch
@@ -84,10 +84,12 @@ def _read_samples(source: MediaSource, every: int, start: int) -> Iterator[Sampl
         yield Sample(source)
     else:
         held: list[Sample] = []  # until it is known which is the last
+        position_at = read_video_positions(path)
         try:
-            for frame in read_frames(path, every, start):
+            for number, seconds, pixels in read_frames(path, every, start):
                 yield from held
-                held = [Sample(source, frame.pixels, frame=frame.number, seconds=round(frame.seconds, 3), last=False)]
+                position = position_at(seconds)
+                held = [Sample(source, pixels, frame=number, seconds=round(seconds, 3), position=position, last=False)]
         except UserError as error:
             held.append(Sample(source, error=_error_message(error, source), is_intact=isinstance(error, PartlyRead)))
         if held:

@@ -115,7 +115,7 @@ def _media_files(files: Iterable[str]) -> list[str]:
         listed = suffix.lower() in _LISTED_SUFFIXES or stem.endswith(os.sep) or is_dangling(stem + suffix)
         if listed and not redundant:
             media.append(stem + suffix)
-        else:
+        elif suffix.lower() != ".srt":  # read with its video
             others[printable(suffix.lower()) or "without a suffix"] += 1
     if others:
         log.info("Other files, left out: %s.", ", ".join(f"{count} {kind}" for kind, count in others.most_common(12)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -14,8 +14,12 @@ import numpy as np
 from PIL import Image
 
 from tfdefect.errors import UserError
+from tfdefect.files import write_text
 from tfdefect.flight import tables
+from tfdefect.flight.defects.sightings import Defect, list_defects
+from tfdefect.flight.defects.tables import DEFECT_COLUMNS, defect_rows
 from tfdefect.flight.journal import open_journal
+from tfdefect.flight.marks import Mark, marks_json
 from tfdefect.flight.results import Job, PhotoResult
 from tfdefect.flight.visualization import draw_result
 from tfdefect.media.photos import read_photo
@@ -60,6 +64,26 @@ class Inspection:
         """The number of photos and frames that were unreadable or not examined."""
         return self.statuses[Status.UNREADABLE] + self.statuses[Status.NOT_EXAMINED]
 
+    @cached_property
+    def defects(self) -> list[Defect]:
+        """Each physical defect, with its `id`, its `best` view and all its `sightings`. Needs an output folder."""
+        if self.folder is None:
+            raise UserError("Sightings are joined by their saved pictures. Give `predict` an output folder.")
+        return list_defects(self)
+
+    def defects_dataframe(self) -> pandas.DataFrame:
+        """The rows of `defects.csv`. Needs pandas."""
+        import pandas
+
+        return pandas.DataFrame(defect_rows(self.defects), columns=list(DEFECT_COLUMNS))
+
+    def save_marks(self, path: str | Path, verdicts: Mapping[str, str]) -> None:
+        """Write `real`, `false` or `unsure`, by defect id, as the report would: for verdicts from another system."""
+        best = {defect.id: defect.best for defect in self.defects}
+        if unknown := verdicts.keys() - best.keys():
+            raise UserError(f"This flight has no defect {min(unknown)!r}.")
+        write_text(Path(path), marks_json((Mark.of(best[name], verdicts[name]) for name in verdicts), self.job))
+
     def to_dataframe(self) -> pandas.DataFrame:
         """The rows of `detections.csv`. Photos without detections are only in `photos_dataframe`. Needs pandas."""
         import pandas
@@ -101,6 +125,10 @@ class Inspection:
             f"{counts[Status.NO_FINDINGS]} without findings, {self.unexamined} not examined.",
             *self.job.describe(),
         ]
+        if self.folder:
+            found, sightings = sum(one.best.is_finding for one in self.defects), (one.sightings for one in self.defects)
+            doubtful = len(self.defects) - found
+            lines.insert(1, f"{found} defect(s), and {doubtful} to review, in {sum(map(len, sightings))} sighting(s).")
         unexamined = islice((result for result in self if not result.examined), min(MAX_SHOWN, self.unexamined))
         lines += [f"Not examined: {result.photo}: {result.note}" for result in unexamined]
         if self.unexamined > MAX_SHOWN:

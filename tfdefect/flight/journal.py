@@ -121,6 +121,13 @@ class Journal:
         if time.monotonic() > self._last_commit + COMMIT_SECONDS:
             self.commit()
 
+    def update(self, result: PhotoResult) -> None:
+        """Replace the record of a photo or frame."""
+        self._execute(
+            "UPDATE results SET body = ? WHERE name = ? AND last IN (0, 1) AND frame IS ? AND status = ?",
+            [result.model_dump_json(exclude_defaults=True), result.photo, result.frame, result.status],
+        )
+
     def commit(self) -> None:
         self._connection.commit()
         self._last_commit = time.monotonic()

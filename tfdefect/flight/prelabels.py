@@ -21,7 +21,7 @@ def write_cvat(path: Path, results: Iterable[PhotoResult], class_names: Sequence
 
     Where a name matches no photo of the task, CVAT takes the `id` for a frame number. It refuses a negative one.
     """
-    names = [_xml_text(name) for name in class_names]
+    names = [xml_text(name) for name in class_names]
     with path.open("wb") as file, etree.xmlfile(file, encoding="utf-8") as xml:
         xml.write_declaration()
         with xml.element("annotations"):
@@ -29,7 +29,7 @@ def write_cvat(path: Path, results: Iterable[PhotoResult], class_names: Sequence
             xml.write(E.version("1.1"), E.meta(E.task(labels)), pretty_print=True)
             for index, result in enumerate(_examined_photos(results), 1):
                 size = {"width": str(result.width), "height": str(result.height)}
-                image = E.image(id=str(-index), name=_xml_text(result.photo), **size)
+                image = E.image(id=str(-index), name=xml_text(result.photo), **size)
                 for detection in result.boxes_to_show:
                     box = dict(zip(("xtl", "ytl", "xbr", "ybr"), map(str, detection.box), strict=True))
                     image.append(E.box(label=names[detection.label], source="auto", occluded="0", z_order="0", **box))
@@ -56,7 +56,7 @@ def write_label_studio(path: Path, results: Iterable[PhotoResult], model_name: s
 
 def write_label_studio_config(path: Path, class_names: Sequence[str]) -> None:
     """The labelling interface that those tasks refer to."""
-    labels = (E.Label(value=_xml_text(name), background=class_colour(label)) for label, name in enumerate(class_names))
+    labels = (E.Label(value=xml_text(name), background=class_colour(label)) for label, name in enumerate(class_names))
     image = E.Image(name="image", value="$image", zoom="true")
     view = E.View(image, E.RectangleLabels(*labels, name="label", toName="image"))
     path.write_bytes(etree.tostring(view, encoding="utf-8", pretty_print=True))
@@ -92,5 +92,5 @@ def _regions(result: PhotoResult) -> Iterator[dict[str, Any]]:
         }
 
 
-def _xml_text(text: str) -> str:
+def xml_text(text: str) -> str:
     return _NOT_IN_XML.sub("\ufffd", text)

@@ -1,5 +1,8 @@
 """What is recorded about a job, and about each photo or video frame in it."""
 
+import base64
+import hashlib
+from collections.abc import Sequence
 from typing import Literal, Self
 
 from pydantic import BaseModel
@@ -8,6 +11,12 @@ from tfdefect.inference.views.viewer import Tiles
 from tfdefect.media.position import Position
 from tfdefect.metadata import Metadata
 from tfdefect.verdicts import Criteria, Status, describe_classes, describe_limits
+
+
+def short_id(*parts: object) -> str:
+    """Such as `K7QF2-3XWMA`: easy to read out, and no spreadsheet takes it for a number."""
+    letters = base64.b32encode(hashlib.sha256(ascii(parts).encode()).digest()).decode()
+    return f"{letters[:5]}-{letters[5:10]}"
 
 
 class DetectedObject(BaseModel, frozen=True):
@@ -19,6 +28,8 @@ class DetectedObject(BaseModel, frozen=True):
     score: float
     box: tuple[float, float, float, float]  # xyxy in pixels of the upright photo
     crop: str | None = None  # the path of its crop, relative to the output folder
+    track: int | None = None  # of a defect in a video: the same in all the frames through which it was followed
+    defect_id: str | None = None  # the same in all the sightings of one physical defect
 
 
 class PhotoResult(BaseModel, frozen=True):
@@ -35,6 +46,28 @@ class PhotoResult(BaseModel, frozen=True):
     candidates: tuple[DetectedObject, ...] = ()  # doubtful defects, highest score first
     position: Position = Position()
     note: str = ""
+    digest: str = ""  # of its file's content. This and the next two are set in a job with an output folder.
+    preview: str | None = None  # the path of its smaller copy, relative to that folder
+    stop: int | None = None  # the place, such as a tower, where it was taken; from 1
+
+    @property
+    def key(self) -> str:
+        """Identifies this photo or frame, wherever its flight is kept."""
+        return short_id(self.photo, self.digest, self.frame)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and height of one that was examined."""
+        return self.width or 0, self.height or 0
+
+    @property
+    def all_boxes(self) -> tuple[DetectedObject, ...]:
+        return self.detections + self.candidates
+
+    def with_boxes(self, boxes: Sequence[DetectedObject]) -> Self:
+        """A copy with these in place of `all_boxes`."""
+        count = len(self.detections)
+        return self.model_copy(update={"detections": tuple(boxes[:count]), "candidates": tuple(boxes[count:])})
 
     @property
     def examined(self) -> bool:
@@ -57,6 +90,7 @@ class Job(BaseModel, frozen=True):
     format_version: Literal[1, 2] = 1  # in 1, `no findings` also held what is now `review` or `not recognised`
     model: Metadata
     weights: str  # a digest
+    model_name: str = ""  # of its file or folder, which may be renamed
     thresholds: tuple[float, ...]
     tiles: Tiles
     every: int  # the stride between examined video frames
@@ -79,4 +113,5 @@ class Job(BaseModel, frozen=True):
         return lines + describe_limits(model) + (other_views if model.review and self.tiles != "auto" else [])
 
     def differences(self, other: Self) -> list[str]:
-        return [name for name in Job.model_fields if getattr(self, name) != getattr(other, name)]
+        names = (name for name in Job.model_fields if name != "model_name")
+        return [name for name in names if getattr(self, name) != getattr(other, name)]

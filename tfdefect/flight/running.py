@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -11,15 +11,19 @@ from tqdm.auto import tqdm
 
 from tfdefect import output_folder
 from tfdefect.errors import UserError
+from tfdefect.flight.defects.linking import link_sightings
+from tfdefect.flight.defects.tracking import track_video
 from tfdefect.flight.detection import DetectFn, Sample, detect_sources
 from tfdefect.flight.identity import Stamp, job_digest, stamp_of
 from tfdefect.flight.inputs import MediaSource
 from tfdefect.flight.inspection import Inspection
 from tfdefect.flight.journal import File, Journal, open_journal
 from tfdefect.flight.outputs import open_output_folder, remove_summaries, write_summaries
+from tfdefect.flight.previews import save_crops, save_preview
 from tfdefect.flight.results import Job, PhotoResult
-from tfdefect.flight.visualization import annotate, save_crops
+from tfdefect.flight.visualization import annotate
 from tfdefect.inference.views.viewer import Tiles, check_tiles
+from tfdefect.media.video import is_video
 from tfdefect.threads import map_with_progress
 
 log = logging.getLogger(__name__)
@@ -54,12 +58,12 @@ def run_job(
         if len(remaining) < len(sources):
             log.info("Continuing: %d of %d files are already done.", len(sources) - len(remaining), len(sources))
         try:
-            stamped = None
-            for sample, result in _detect_with_progress(detect, job, remaining):
-                if sample.source is not stamped:  # only now, while the system still has the file in memory
-                    journal.set_stamp(result.photo, stamp_of(stamped := sample.source))
-                journal.add(result if sample.pixels is None else save_crops(result, sample.pixels, out), sample.last)
-            journal.commit()
+            _record(journal, _detect_with_progress(detect, job, remaining))
+            log.info("Joining the sightings of each defect.")
+            videos = [(source.name, path) for source in sources if (path := source.path) and is_video(path)]
+            for video in tqdm(videos, "Tracking", unit="video", delay=1, disable=None):
+                track_video(journal, *video)
+            link_sightings(journal)
             if annotated:
                 log.info("Drawing the annotated copies.")
                 annotate(journal, sources)
@@ -70,6 +74,19 @@ def run_job(
             log.info("Writing the tables and the report.")
             write_summaries(journal)
     return Inspection(job, out)
+
+
+def _record(journal: Journal, results: Iterable[tuple[Sample, PhotoResult]]) -> None:
+    stamped, stamp = None, Stamp()
+    for sample, result in results:
+        if sample.source is not stamped:  # only now, while the system still has the file in memory
+            journal.set_stamp(result.photo, stamp := stamp_of(stamped := sample.source))
+        if sample.pixels is not None:
+            result = save_crops(result, sample.pixels, journal.folder)
+            if sample.frame is None:  # tracking chooses which frames get one
+                result = save_preview(result, sample.pixels, journal.folder)
+        journal.add(result.model_copy(update={"digest": stamp.content}), sample.last)
+    journal.commit()
 
 
 def _set_sources(journal: Journal, sources: Sequence[MediaSource]) -> None:
@@ -120,11 +137,11 @@ def merge_shards(folders: Sequence[str | Path], out: str | Path) -> Inspection:
             journal.set_files([file for shard in shards for file in shard.files()])
             remove_summaries(out)
             for shard in shards:
-                for name in (output_folder.CROPS, output_folder.ANNOTATED):
+                for name in output_folder.PICTURES:
                     if (shard.folder / name).is_dir():
                         shutil.copytree(shard.folder / name, out / name, dirs_exist_ok=True)
                 journal.merge(shard)
-            journal.commit()
+            link_sightings(journal, keep_ids=False)
             write_summaries(journal)
     return Inspection(job, out)
 

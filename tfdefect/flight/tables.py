@@ -12,11 +12,11 @@ from tfdefect.metadata import Metadata
 
 PHOTO_COLUMNS = (
     *("photo", "status", "findings", "best_class", "best_score", "detections", "view", "tiles", "width", "height"),
-    *("frame", "seconds", *Position.model_fields, "note", "image_id", "path", "candidates"),
+    *("frame", "seconds", *Position.model_fields, "note", "image_id", "path", "candidates", "stop"),
 )
 DETECTION_COLUMNS = (
     *("photo", "class", "score", "xmin", "ymin", "xmax", "ymax", "defect", "frame", "seconds"),
-    *("latitude", "longitude", "crop", "image_id", "review"),
+    *("latitude", "longitude", "crop", "image_id", "review", "defect_id"),
 )
 
 
@@ -40,11 +40,11 @@ def photo_rows(results: Iterable[PhotoResult]) -> Iterator[dict[str, Any]]:
 
 def detection_rows(results: Iterable[PhotoResult]) -> Iterator[dict[str, Any]]:
     for image_id, result in enumerate(results, 1):
-        for index, detection in enumerate(result.detections + result.candidates):
+        for index, detection in enumerate(result.all_boxes):
             values = (
                 *(result.photo, detection.name, detection.score, *detection.box, detection.defect, result.frame),
                 *(result.seconds, result.position.latitude, result.position.longitude, detection.crop, image_id),
-                index >= len(result.detections),
+                *(index >= len(result.detections), detection.defect_id),
             )
             yield dict(zip(DETECTION_COLUMNS, values, strict=True))
 
@@ -71,21 +71,21 @@ def write_coco_results(path: Path, results: Iterable[PhotoResult], model: Metada
         }
 
     numbered = enumerate(results, 1)
-    write_json_list(path, (entry(id, r.photo, d) for id, r in numbered for d in r.detections + r.candidates))
+    write_json_list(path, (entry(id, r.photo, d) for id, r in numbered for d in r.all_boxes))
 
 
-def write_geojson(path: Path, results: Iterable[PhotoResult]) -> None:
-    """A point for each photo, where the camera was; without a position, its geometry is null.
+def write_geojson(path: Path, columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> None:
+    """A point for each row, where the camera was; without a position, its geometry is null.
 
     The altitude is a property: GeoJSON's third coordinate is above the ellipsoid, which a camera's need not be.
     """
 
     def feature(row: dict[str, Any]) -> dict[str, Any]:
         point = {"type": "Point", "coordinates": [row["longitude"], row["latitude"]]}
-        properties = {column: row[column] for column in PHOTO_COLUMNS if column != "path"}
+        properties = {column: row[column] for column in columns if column != "path"}
         return {"type": "Feature", "geometry": None if row["latitude"] is None else point, "properties": properties}
 
-    write_json_list(path, map(feature, photo_rows(results)), '{"type": "FeatureCollection", "features": ', "}")
+    write_json_list(path, map(feature, rows), '{"type": "FeatureCollection", "features": ', "}")
 
 
 def write_json_list(path: Path, items: Iterable[object], prefix: str = "", suffix: str = "") -> None:

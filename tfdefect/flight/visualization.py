@@ -1,7 +1,6 @@
-"""Crops of findings, and annotated copies of photos and videos."""
+"""Annotated copies of photos and videos."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -15,28 +14,9 @@ from tfdefect.files import fit_name, replacing, writing
 from tfdefect.flight.inputs import MediaSource
 from tfdefect.flight.journal import Journal
 from tfdefect.flight.results import PhotoResult
-from tfdefect.inference.pyramid import Picture, best_pixels
 from tfdefect.media.photos import read_photo
 from tfdefect.media.video import Frame, is_video, read_frames, write_frames
-from tfdefect.reports.drawing import class_colour, crop_around, draw_boxes
-
-MAX_CROPS = 30  # per photo
-
-
-def save_crops(result: PhotoResult, picture: Picture, folder: Path) -> PhotoResult:
-    """Save a crop of each of the highest-scoring findings, then candidates, and return the result with their paths."""
-    detections, (pixels, scale) = [*result.detections, *result.candidates], best_pixels(picture)
-    key = hashlib.sha256(f"{result.photo}\0{result.frame}".encode()).hexdigest()[:20]
-    for index in [index for index, detection in enumerate(detections) if detection.defect][:MAX_CROPS]:
-        detection, name = detections[index], f"{output_folder.CROPS}/{key[:2]}/{key[2:]}-{index}.jpg"
-        box = np.array(detection.box) * scale
-        crop = crop_around(pixels, box, [(box, class_colour(detection.label))])
-        with writing(folder / name):
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(crop).save(folder / name, quality=85)
-        detections[index] = detection.model_copy(update={"crop": name})
-    count = len(result.detections)
-    return result.model_copy(update={"detections": tuple(detections[:count]), "candidates": tuple(detections[count:])})
+from tfdefect.reports.drawing import draw_boxes
 
 
 def draw_result(result: PhotoResult, pixels: np.ndarray, class_names: Sequence[str]) -> np.ndarray:
@@ -69,11 +49,17 @@ def annotate(journal: Journal, sources: Sequence[MediaSource]) -> None:
         journal.mark_annotated(source.name, True)
 
 
+def examined_frames(results: Iterable[PhotoResult], path: Path, every: int) -> Iterator[tuple[PhotoResult, Frame]]:
+    """Some of a video's results, in order, each with its frame decoded again."""
+    with closing(read_frames(path, every)) as frames:  # left before it reports the damage that has its row
+        for result in results:
+            if (number := result.frame) is not None:
+                if (frame := next((one for one in frames if one.number >= number), None)) is None or frame[0] != number:
+                    raise UserError(f"{path}: frame {number} can no longer be read")
+                yield result, frame
+
+
 def _annotated_frames(journal: Journal, name: str, path: Path) -> Iterator[Frame]:
     job = journal.job
-    with closing(read_frames(path, job.every)) as frames:  # left before it reports the damage that has its row
-        for result in journal.results_of(name):
-            if result.frame is not None:
-                if (frame := next(frames, None)) is None or frame.number != result.frame:
-                    raise UserError(f"{path}: frame {result.frame} can no longer be read, so it was not annotated")
-                yield frame._replace(pixels=draw_result(result, frame.pixels, job.model.classes))
+    for result, frame in examined_frames(journal.results_of(name), path, job.every):
+        yield frame._replace(pixels=draw_result(result, frame.pixels, job.model.classes))

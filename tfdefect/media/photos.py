@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -82,6 +83,15 @@ def decode_photo(data: bytes, name: str, *, min_size: int = 0) -> np.ndarray:
         is_jpeg = image.format in ("JPEG", "MPO")
         pixels = decode_jpeg(data, min_size) if is_jpeg else _decode_with_pillow(image, data, name)
     return apply_orientation(pixels, orientation)
+
+
+def copy_upright(source: Path, target: Path) -> None:
+    """Copy a photo. One with an EXIF rotation, which many trainers ignore, is saved again with its pixels turned."""
+    if read_header(source).orientation == 1:
+        shutil.copyfile(source, target)
+    else:
+        kind = "JPEG" if target.suffix.lower() in (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo") else None
+        Image.fromarray(read_photo(source)).save(target, kind, quality=97, subsampling=0)
 
 
 def count_pages(path: Path) -> int:

@@ -1,7 +1,10 @@
-"""The camera's position and time, from EXIF and from DJI's XMP."""
+"""The camera's position and time: of a photo, from EXIF and DJI's XMP; of a video, from DJI's subtitles."""
 
+import logging
 import math
 import re
+from bisect import bisect_right
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,8 +13,21 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 from pydantic import BaseModel
 
+from tfdefect.errors import UserError
+from tfdefect.parsing import read_text
+
+log = logging.getLogger(__name__)
+
+MAX_SUBTITLE_BYTES = 256 << 20
+MAX_FIX_AGE = 2.0  # seconds after a subtitle's start for which its position holds
+
 # DJI writes its numbers as attributes; editors that rewrite the packet turn them into elements.
 _DJI_NUMBER = re.compile(rb"""drone-dji:(\w{1,40})(?:=["']|>)([-+0-9.]{1,40})["'<]""")
+_CUE_START = re.compile(r"(\d{1,3}):(\d\d):(\d\d)[,.](\d{3}) ?-->")
+_CUE_FIELD = re.compile(r"(\b[A-Za-z_]{1,20}) ?: ?([-+]?\d[\d.]{0,30})")
+_CUE_GPS = re.compile(r"(?:GPS|RTK) ?\(([-+\d.]{1,30}), ?([-+\d.]{1,30})(, ?[-+\d.]{1,30}M)?")
+_CUE_HEIGHT = re.compile(r"(?:\bH |BAROMETER: ?)([-+\d.]{1,30})")
+_CUE_TIME = re.compile(r"(\d{4})[-.](\d\d?)[-.](\d\d?) (\d\d?):(\d\d):(\d\d)")
 
 
 class Position(BaseModel, frozen=True):
@@ -55,6 +71,49 @@ def read_position(path: Path) -> Position:
         camera_yaw=dji.get("GimbalYawDegree"),
         camera_pitch=dji.get("GimbalPitchDegree"),
         time=_iso_time(capture.get(Base.DateTimeOriginal), capture.get(Base.OffsetTimeOriginal)),
+    )
+
+
+def read_video_positions(video: Path) -> Callable[[float], Position]:
+    """The position at each second of a video, from the `.SRT` file of the same name. Without one, it is empty."""
+    file = next((path for suffix in (".SRT", ".srt") if (path := video.with_suffix(suffix)).is_file()), None)
+    if file is None:
+        return lambda seconds: Position()
+    try:
+        fields = _CUE_START.split(read_text(file, MAX_SUBTITLE_BYTES))[1:]
+    except UserError as error:
+        log.warning("%s. The video's frames get no position.", error)
+        return lambda seconds: Position()
+    cues = sorted(
+        (int(hours) * 3600 + int(minutes) * 60 + int(seconds) + int(thousandths) / 1000, text)
+        for hours, minutes, seconds, thousandths, text in zip(*[iter(fields)] * 5, strict=True)
+    )
+    if not any(_cue_position(text).latitude is not None for _, text in cues):
+        log.warning("%s holds no GPS fix, so the video's frames get no position.", file)
+
+    def position_at(seconds: float) -> Position:
+        index = bisect_right(cues, seconds + 0.002, key=lambda cue: cue[0]) - 1  # both are rounded to milliseconds
+        return _cue_position(cues[index][1]) if index >= 0 and seconds - cues[index][0] <= MAX_FIX_AGE else Position()
+
+    return position_at
+
+
+def _cue_position(text: str) -> Position:
+    fields = {name: _number(value) for name, value in _CUE_FIELD.findall(text)}
+    latitude, longitude = fields.get("latitude"), fields.get("longitude", fields.get("longtitude"))
+    if gps := _CUE_GPS.search(text):  # longitude comes first, but for the Matrice, which ends the altitude with "M"
+        latitude, longitude = map(_number, gps.group(1, 2) if gps[3] else gps.group(2, 1))
+    if not _is_gps_fix(latitude, longitude):
+        latitude = longitude = None
+    height, time = _CUE_HEIGHT.search(text), _CUE_TIME.search(text)
+    return Position(
+        latitude=latitude,
+        longitude=longitude,
+        altitude=None if latitude is None else fields.get("abs_alt", fields.get("altitude")),
+        height_above_takeoff=_number(height[1]) if height else fields.get("rel_alt"),
+        camera_yaw=fields.get("gb_yaw"),
+        camera_pitch=fields.get("gb_pitch"),
+        time=_iso_time("{}:{}:{} {}:{}:{}".format(*time.groups()), None) if time else None,
     )
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from tfdefect.datasets.leaks.manifest import describe_splits
+from tfdefect.datasets.leaks.manifest import describe_splits, splits_of_model
 from tfdefect.datasets.prepare import prepare_for_training
 from tfdefect.errors import UserError
 from tfdefect.records import Dataset
@@ -25,14 +25,23 @@ log = logging.getLogger(__name__)
 
 def load_datasets(trials: Sequence[Trial]) -> dict[Trial, Dataset]:
     """Each trial's data, split as for its training. Refuses unusable data, and existing runs that do not match."""
-    datasets, prepare = {}, cache(prepare_for_training)
+    datasets, validated, prepare = {}, dict[object, set[Path]](), cache(prepare_for_training)
     for trial in trials:
-        datasets[trial] = dataset = prepare(trial.data, trial.config.data)
+        stored = read_plan(trial.run) if trial.run.record.exists() else None
+        earlier = stored.splits if stored else splits_of_model(trial.config.train.start_from)
+        arguments = trial.data, trial.config.data
+        datasets[trial] = dataset = prepare_for_training(*arguments, earlier) if earlier else prepare(*arguments)
         if trial.split not in dataset.splits:
             raise UserError(f"{', '.join(trial.data)}: there is no {trial.split} split to score")
-        if trial.run.record.exists():
+        if stored:
             planned = Plan(resolve_config(trial.config, dataset), describe_splits(dataset), trial.data)
-            require_same_plan(read_plan(trial.run), planned, f"{trial.run.path} does not belong to this study")
+            require_same_plan(stored, planned, f"{trial.run.path} does not belong to this study")
+        photos = {photo.path for photo in dataset.splits["val"]}
+        if validated.setdefault(arguments, photos) != photos:
+            raise UserError(
+                f"{trial} would be validated on other photos than the runs before it: they were split by an earlier "
+                "version, or a starting model trained on some of these. Use a new --out, or unseen validation photos."
+            )
     return datasets
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from tfdefect.config import Config
 from tfdefect.datasets.statistics import resize_scales, target_labels
 from tfdefect.evaluation import calibrate_review, choose_thresholds, quick_score
+from tfdefect.evaluation.thresholds import describe_choice
 from tfdefect.inference.familiarity import Embedding, fit_familiarity, photo_distance
 from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.pyramid import read_picture
@@ -64,7 +65,8 @@ def calibrate(predictor: Predictor, config: Config, dataset: Dataset) -> Calibra
         familiarity = fit_familiarity(reference, embeddings, settings.unfamiliar_share)
         distances = (photo_distance(familiarity, views) for views in embeddings)
         detections = [replace(found, distance=value) for found, value in zip(detections, distances, strict=True)]
-    model = model.model_copy(update={"thresholds": thresholds, "familiarity": familiarity})
+    origin = describe_choice(settings.recall, f"the run's {len(photos)} validation photos")
+    model = model.model_copy(update={"thresholds": thresholds, "threshold_origin": origin, "familiarity": familiarity})
     review = calibrate_review(photos, detections, model, settings.max_passed)
     return Calibration(model.model_copy(update={"review": review}), detections, scores)
 

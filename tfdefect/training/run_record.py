@@ -46,6 +46,15 @@ def read_record(run: RunFolder) -> RunRecord:
         raise UserError(f"{run.record}: missing, damaged, or written by a newer tfdefect") from None
 
 
+def data_of_run(run: RunFolder, advice: str) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """The paths and layout of the data that a run trained on. `advice` ends the refusal if it has moved."""
+    paths = read_record(run).data or (str(run.path / SCENES),)
+    # A name such as "cplid" is no path; the run made the others absolute.
+    if missing := [path for path in map(Path, paths) if path.name != str(path) and not path.exists()]:
+        raise UserError(f"The run's data is no longer at {missing[0]}. {advice}")
+    return paths, read_config(run.config).data.layout
+
+
 def describe_source(source: Path) -> tuple[Config, tuple[str, ...]]:
     """The config and classes of the model that `train.start_from` names."""
     if is_starter(source):

@@ -38,7 +38,7 @@ def related_pairs(photos: Sequence[Photo]) -> Iterator[tuple[int, int]]:
     for index, photo in enumerate(photos):
         _, thumbnail, blank = fingerprint(photo.path)
         yield first_index.setdefault(photo.path if blank else thumbnail, index), index
-        if source := _roboflow_source(photo):
+        if source := roboflow_source(photo):
             yield first_index.setdefault(source, index), index
     thumbnails = [key for key in first_index if isinstance(key, bytes)]
     for match in find_matches(thumbnails, thumbnails, _LOOKALIKE_SIMILARITY):
@@ -49,7 +49,7 @@ def find_similar(photos: Sequence[Photo], others: Sequence[Photo]) -> list[Simil
     """Each of `photos` that is a copy of one of `others`, as confirmed pixel by pixel, or else resembles one."""
     others = [other for other in others if not fingerprint(other.path).blank]
     by_digest = {fingerprint(other.path).digest: other for other in reversed(others)}
-    by_source = {source: other for other in reversed(others) if (source := _roboflow_source(other))}
+    by_source = {source: other for other in reversed(others) if (source := roboflow_source(other))}
     distinct = list(by_digest.values())
     matches = defaultdict(list)
     queries, known = ([fingerprint(photo.path).thumbnail for photo in side] for side in (photos, distinct))
@@ -64,7 +64,7 @@ def find_similar(photos: Sequence[Photo], others: Sequence[Photo]) -> list[Simil
         for match in ranked:
             if _is_copy(photo.path, distinct[match.known].path, match):
                 return SimilarPair(photo, distinct[match.known], True)
-        other = distinct[ranked[0].known] if ranked else by_source.get(_roboflow_source(photo))
+        other = distinct[ranked[0].known] if ranked else by_source.get(roboflow_source(photo))
         return SimilarPair(photo, other, False) if other else None
 
     return [found for found in map_with_progress(best_pair, range(len(photos)), "Comparing splits") if found]
@@ -110,7 +110,7 @@ def _is_copy(path: Path, other: Path, match: ThumbnailMatch) -> bool:
     return any(_same_pixels(apply_orientation(pixels, code), other_pixels) for code in orientations.tolist())
 
 
-def _roboflow_source(photo: Photo) -> str:
+def roboflow_source(photo: Photo) -> str:
     """Roboflow names every augmented variant of NAME.jpg `NAME_jpg.rf.HASH.jpg`."""
     match = _ROBOFLOW_VARIANT.search(photo.name)
     return match[1] if match else ""

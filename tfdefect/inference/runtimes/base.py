@@ -56,6 +56,7 @@ class Format:
     speed_rank: int  # 1 is the fastest on a CPU, as docs/export.md measures them
     read: Callable[[Path], tuple[Runtime, str | None]]  # also gives the file's metadata, as JSON
     write: Callable[[Graph, Precision, list[np.ndarray], Path], None]  # calibrates INT8 on uint8 [H,W,3] images
+    copy_with_metadata: Callable[[Path, str, Path], None]  # from a model file, with other JSON, to another
     weights_suffix: str | None = None  # of a second file beside the model's
 
     @property

@@ -41,12 +41,21 @@ def read_litert(file: Path) -> tuple[Runtime, str | None]:
 
 
 def write_litert(source: Graph, precision: Precision, calibration: list[np.ndarray], file: Path) -> None:
-    file.write_bytes(
-        _quantised(source, calibration) if precision == "int8" else _converter(source, precision).convert()
-    )
+    content = _quantised(source, calibration) if precision == "int8" else _converter(source, precision).convert()
+    _write_with_metadata(content, source.metadata.model_dump_json(), file)
+
+
+def copy_litert(file: Path, metadata: str, target: Path) -> None:
+    with zipfile.ZipFile(file) as attachments:
+        model_size = attachments.infolist()[0].header_offset
+    _write_with_metadata(file.read_bytes()[:model_size], metadata, target)
+
+
+def _write_with_metadata(model: bytes, metadata: str, file: Path) -> None:
+    file.write_bytes(model)
     # LiteRT's own convention for label files: a zip archive after the model, which interpreters ignore.
     with zipfile.ZipFile(file, "a") as attachments:
-        attachments.writestr(f"{METADATA_KEY}.json", source.metadata.model_dump_json())
+        attachments.writestr(f"{METADATA_KEY}.json", metadata)
 
 
 def _converter(source: Graph, precision: Precision) -> Any:
@@ -106,4 +115,4 @@ def _nodes(content: bytes) -> Iterator[Node]:
         yield Node(name, operation.inputs, operation.outputs, kind)
 
 
-LITERT = Format("litert", "LiteRT", ".tflite", ("ai_edge_litert",), 2, read_litert, write_litert)
+LITERT = Format("litert", "LiteRT", ".tflite", ("ai_edge_litert",), 2, read_litert, write_litert, copy_litert)

@@ -50,6 +50,15 @@ def write_onnx(source: Graph, precision: Precision, calibration: list[np.ndarray
         _quantise(model.graph, calibration, file)
 
 
+def copy_onnx(file: Path, metadata: str, target: Path) -> None:
+    onnx = ONNX.require("onnx")
+    model = onnx.load(file, format="protobuf")
+    onnx.helper.set_model_props(
+        model, {entry.key: entry.value for entry in model.metadata_props} | {METADATA_KEY: metadata}
+    )
+    onnx.save(model, target, format="protobuf")
+
+
 def _halve_weights(graph: Any) -> None:
     """Store kernels as float16, each behind a cast. Arithmetic stays float32, as VGG's activations need."""
     onnx = ONNX.require("onnx")
@@ -90,4 +99,4 @@ def _make_weights_unsigned(file: Path) -> None:
     onnx.save(model, file, format="protobuf")
 
 
-ONNX = Format("onnx", "ONNX Runtime", ".onnx", ("onnxruntime", "onnx", "tf2onnx"), 3, read_onnx, write_onnx)
+ONNX = Format("onnx", "ONNX Runtime", ".onnx", ("onnxruntime", "onnx", "tf2onnx"), 3, read_onnx, write_onnx, copy_onnx)

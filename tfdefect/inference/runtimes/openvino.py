@@ -19,6 +19,7 @@ from tfdefect.inference.runtimes.base import (
     image_by_image,
 )
 from tfdefect.inference.runtimes.quantisation import Node, unquantised_nodes
+from tfdefect.parsing import read_xml
 from tfdefect.threads import WORKERS
 
 
@@ -67,6 +68,14 @@ def write_openvino(source: Graph, precision: Precision, calibration: list[np.nda
     openvino.save_model(model, file, compress_to_fp16=precision == "float16")
 
 
+def copy_openvino(file: Path, metadata: str, target: Path) -> None:
+    """As XML, since saving the model again would also rewrite its weights."""
+    root = read_xml(file)
+    assert root is not None
+    root.find(f"rt_info/{METADATA_KEY}").set("value", metadata)
+    root.getroottree().write(target, encoding="utf-8", xml_declaration=True)
+
+
 def _quantise(model: Any, calibration: list[np.ndarray]) -> Any:
     openvino_core()  # before NNCF makes and drops Cores of its own
     nncf = OPENVINO.require("nncf")
@@ -97,4 +106,6 @@ def _quantise(model: Any, calibration: list[np.ndarray]) -> Any:
     )
 
 
-OPENVINO = Format("openvino", "OpenVINO", ".xml", ("openvino",), 1, read_openvino, write_openvino, ".bin")
+OPENVINO = Format(
+    "openvino", "OpenVINO", ".xml", ("openvino",), 1, read_openvino, write_openvino, copy_openvino, ".bin"
+)

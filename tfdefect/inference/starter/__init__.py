@@ -38,7 +38,7 @@ def starter_metadata() -> Metadata:
 
 def announce_starter(model: Path) -> None:
     if is_starter(model):
-        log.info("The starter model learned from 241 close-ups. Try the tools with it; do not clear a line with it.")
+        log.info(starter_metadata().caution)
 
 
 def starter_detector() -> Detector:
@@ -62,4 +62,6 @@ def pack(run: RunFolder, folder: Path = FOLDER) -> None:
     halved = {v.path: v.numpy().astype(np.float16 if v.name.endswith("kernel") else np.float32) for v in weights}
     save_file(halved, folder / WEIGHTS)
     (folder / CONFIG).write_bytes(run.config.read_bytes())
-    (folder / METADATA).write_bytes((run.saved_model / SAVED_MODEL_METADATA).read_bytes())
+    metadata = read_metadata(run.saved_model / SAVED_MODEL_METADATA)
+    metadata = metadata.model_copy(update={"caution": starter_metadata().caution})
+    (folder / METADATA).write_text(metadata.model_dump_json(indent=2), encoding="utf-8")

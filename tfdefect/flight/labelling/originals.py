@@ -1,0 +1,42 @@
+"""Copying examined photos and frames, at full size, out of their flight."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path, PurePosixPath
+
+from PIL import Image
+
+from tfdefect.errors import UserError
+from tfdefect.files import MAX_NAME_BYTES, fit_name
+from tfdefect.flight.identity import stamp_of
+from tfdefect.flight.inputs import MediaSource
+from tfdefect.flight.results import Job, PhotoResult
+from tfdefect.flight.visualization import examined_frames
+from tfdefect.media.photos import PHOTO_SUFFIXES, copy_upright
+
+
+def copy_name(result: PhotoResult) -> str:
+    """A portable file name that no photo of another flight has."""
+    name = PurePosixPath(re.sub(r'[\x00-\x1f<>:"|?*\\]', "_", result.photo))
+    stem = fit_name(name.stem.lstrip("."), MAX_NAME_BYTES - 40) + f"-frame{result.frame}" * (result.frame is not None)
+    return f"{stem}-{result.key}{name.suffix if name.suffix.lower() in PHOTO_SUFFIXES else '.jpg'}"
+
+
+def copy_originals(job: Job, results: Sequence[PhotoResult], folder: Path, root: str | Path | None) -> None:
+    """Write each under its `copy_name`. `root` is the flight's folder, if that has moved."""
+    folder.mkdir(exist_ok=True)
+    for name, group in groupby(sorted(results, key=lambda one: (one.photo, one.frame or 0)), lambda one: one.photo):
+        wanted = list(group)
+        if wanted[0].path is None:
+            raise UserError(f"{name} was given as pixels, so there is no file to copy.")
+        path = Path(root, name) if root else Path(wanted[0].path)
+        if not path.is_file():
+            raise UserError(f"{path}: not found. If the flight has moved, name its folder with --photos.")
+        if wanted[0].digest not in ("", stamp_of(MediaSource(name, str(path))).content):
+            raise UserError(f"{path} is not the file that was examined. Name the flight's folder with --photos.")
+        if wanted[0].frame is None:
+            copy_upright(path, folder / copy_name(wanted[0]))
+        else:
+            for result, frame in examined_frames(wanted, path, job.every):
+                Image.fromarray(frame.pixels).save(folder / copy_name(result), quality=97, subsampling=0)

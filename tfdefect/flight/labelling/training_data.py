@@ -1,0 +1,135 @@
+"""A data set from an inspector's marks. Only what somebody looked at becomes background."""
+
+import itertools
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tfdefect.datasets.formats.coco import write_coco_labels
+from tfdefect.errors import UserError
+from tfdefect.files import as_paths, new_folder
+from tfdefect.flight.defects.sightings import list_defects, sightings_of
+from tfdefect.flight.journal import open_journal
+from tfdefect.flight.labelling.originals import copy_name, copy_originals
+from tfdefect.flight.marks import Mark, read_marks
+from tfdefect.flight.previews import close_up_window
+from tfdefect.flight.results import PhotoResult
+from tfdefect.metadata import Metadata
+from tfdefect.records import Annotations, Photo
+
+LABELS = "_annotations.coco.json"
+
+
+@dataclass(frozen=True, repr=False)
+class MarkedData(os.PathLike[str]):
+    """What `dataset_from_marks` wrote. It can be given wherever a data set's path can."""
+
+    path: Path
+    photos: int
+    verdicts: Counter[str]  # of the marks on those photos
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        counts = self.verdicts
+        return (
+            f"{self.photos} photo(s), {counts['checked']} of them checked whole: {counts['real']} real defect(s), and "
+            f"{counts['false']} rejected box(es) as background. What nobody looked at is ignored in training."
+        )
+
+
+def dataset_from_marks(
+    inspection: str | Path,
+    marks: str | Path | Sequence[str | Path],
+    out: str | Path,
+    *,
+    photos: str | Path | None = None,
+) -> MarkedData:
+    """Turn a flight and the marks saved from its report into a COCO data set, to train on beside the old one.
+
+    Args:
+        inspection: The output folder of `predict`.
+        marks: One or more files of marks. Of two marks on one thing, the later counts.
+        out: A new or empty folder, for the labels and a copy of each photo or frame that has a verdict.
+        photos: The flight's folder, if it has moved since.
+
+    Returns:
+        The `MarkedData`, with its `path` and counts.
+
+    Example:
+        >>> tfdefect.train(["towers", tfdefect.dataset_from_marks("inspection", "marks.json", "reviewed")])
+    """
+    with open_journal(Path(inspection)) as journal:
+        job, by_photo = journal.job, defaultdict(list)
+        latest = read_marks(as_paths(marks), job)
+        for mark in latest.values():
+            by_photo[mark.key].append(mark)
+        results = [result for result in journal if result.examined and result.key in by_photo]
+        decided = {}  # a defect's latest mark holds for all its sightings
+        for defect in list_defects(journal):
+            if own := [latest[one.id] for one in defect.sightings if one.id in latest]:
+                decided |= dict.fromkeys((one.id for one in defect.sightings), max(own, key=lambda mark: mark.time))
+    if strays := by_photo.keys() - {result.key for result in results}:
+        example = by_photo[min(strays)][0].photo
+        raise UserError(f"{len(strays)} marked photo(s), such as {example}, are not of the flight in {inspection}.")
+
+    labelled, used, verdicts = [], [], Counter[str]()
+    for result in results:
+        own = [mark for mark in by_photo[result.key] if decided.get(mark.id, mark) is mark]
+        if any(mark.verdict in ("real", "false", "checked") for mark in own):
+            name, annotations = copy_name(result), _annotations(result, own, decided, job.model)
+            labelled.append(Photo(Path(name), *result.size, annotations, len(labelled) + 1, name=name))
+            used.append(result)
+            verdicts.update(mark.verdict for mark in own)
+    if not labelled:
+        raise UserError("Nothing is marked real, false or checked, so there is nothing to learn from.")
+    with new_folder(Path(out)) as folder:
+        copy_originals(job, used, folder, photos)
+        write_coco_labels(folder / LABELS, labelled, job.model.classes, range(1, len(job.model.classes) + 1))
+    return MarkedData(Path(out), len(labelled), verdicts)
+
+
+def _annotations(result: PhotoResult, own: Sequence[Mark], decided: Mapping[str, Mark], model: Metadata) -> Annotations:
+    """`own` are the marks made on this photo; `decided` has the mark of each sighting's defect, wherever made."""
+    sightings = {sighting.id: sighting.found for sighting in sightings_of(result)}
+    judged = [(found.box, found.name, decided.get(name)) for name, found in sightings.items()]
+    judged += [
+        (mark.box, mark.name or "", mark) for mark in own if mark.box and mark.verdict and mark.id not in sightings
+    ]
+    rows: list[tuple[Sequence[float], str, bool, bool]] = [  # box, class, ignore, crowd
+        (found.box, found.name, False, False) for found in result.detections if not found.defect
+    ]
+    for box, name, mark in judged:
+        if not (mark and mark.verdict == "false"):
+            rows.append((box, (mark and mark.name) or name, not (mark and mark.verdict == "real"), False))
+    if not any(mark.verdict == "checked" for mark in own):
+        seen = [
+            close_up_window(mark.box, result.size) for mark in own if mark.box and mark.verdict in ("real", "false")
+        ]
+        # For every class, as scoring excuses only the detections of a crowd's own.
+        rows += [(box, name, True, True) for box in outside(seen, result.size) for name in model.defects]
+    if unknown := [name for _, name, _, _ in rows if name not in model.classes]:
+        raise UserError(f"A mark on {result.photo} has the class {unknown[0]!r}, which the model does not know.")
+    return Annotations(
+        boxes=np.array([row[0] for row in rows], np.float32).reshape(-1, 4),
+        labels=np.array([model.classes.index(row[1]) for row in rows], np.int32),
+        ignore=np.array([row[2] for row in rows], bool),
+        crowd=np.array([row[3] for row in rows], bool),
+    )
+
+
+def outside(windows: Sequence[Sequence[int]], size: Sequence[int]) -> Iterator[tuple[int, int, int, int]]:
+    """Boxes that cover a photo of `size` (width, height), all but its xyxy `windows`."""
+    edges = sorted({0, size[1], *(window[side] for window in windows for side in (1, 3))})
+    for top, bottom in itertools.pairwise(edges):
+        left = 0
+        spans = sorted((window[0], window[2]) for window in windows if window[1] <= top < window[3])
+        for start, end in [*spans, (size[0], size[0])]:
+            if start > left:
+                yield left, top, start, bottom
+            left = max(left, end)
