@@ -77,7 +77,8 @@ def test_check_names_every_problem_on_screen_and_page_and_exits_with_1(tmp_path,
     page = (tmp_path / "data.html").read_text(encoding="utf-8")
     for text in (capsys.readouterr().out, page):
         assert "b.xml:2" in text and "c.jpg: cut short" in text and "tiles.train=true" in text and "2×20" in text
-    assert "<script>" not in page and "&lt;script&gt;" in page and page.count("data:image/jpeg") == 2
+    assert name not in page and "&lt;script&gt;" in page
+    assert page.count("data:image/jpeg") == 3  # two samples, and the box that lies outside its photo
 
 
 def test_anchor_coverage_and_small_boxes_by_worked_example(tmp_path):

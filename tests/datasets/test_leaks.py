@@ -119,13 +119,38 @@ def test_the_description_changes_with_a_label_or_a_photo(tmp_path):
     assert [old == new for old, new in zip(before, after, strict=True)] == [False, False, True]
 
 
-def test_a_made_split_is_seeded_and_stratified(tmp_path):
-    make(tmp_path, distinct(50, lambda n: [("rare", BOX[0][1]), *BOX] if n < 5 else [] if n < 15 else BOX))
-    splits = [prepare_for_training(tmp_path, data_settings(split_seed=seed)).splits for seed in (0, 0, 1, 2, 3)]
+def test_a_made_split_is_seeded_and_has_each_class_on_both_sides(tmp_path):
+    make(tmp_path, distinct(50, lambda n: [("rare", BOX[0][1]), *BOX] if n < 2 else [] if n < 15 else BOX))
+    splits = [prepare_for_training(tmp_path, data_settings(split_seed=seed)).splits for seed in (0, *range(12))]
     for split in splits:
-        assert np.bincount([len(photo.annotations) for photo in split["val"]]).tolist() == [2, 7, 1]
-        assert len(names(split["train"]) | names(split["val"])) == 50 and len(split["train"]) == 40
+        assert [{len(photo.annotations) for photo in photos} for photos in split.values()] == [{0, 1, 2}] * 2
+        assert len(names(split["train"]) | names(split["val"])) == len(split["train"] + split["val"]) == 50
+    assert np.mean([len(split["val"]) for split in splits]) == pytest.approx(10, abs=2)
     assert names(splits[0]["val"]) == names(splits[1]["val"]) != names(splits[2]["val"])
+
+
+def test_a_photo_keeps_its_side_as_the_set_grows_moves_and_is_renamed(tmp_path):
+    def validated(*paths):
+        return {photo.path.read_bytes() for photo in prepare_for_training(paths).splits["val"]}
+
+    pictures = {f"{number}.jpg": picture(number) for number in range(97)}
+    before = validated(labelled(tmp_path / "old", dict(list(pictures.items())[:87])))
+    added = {path.read_bytes() for path in labelled(tmp_path / "new", dict(list(pictures.items())[87:])).iterdir()}
+    assert len(before) > 10 and validated(tmp_path / "new", tmp_path / "old") - added == before
+    assert validated(labelled(tmp_path / "all", {f"x{name}": one for name, one in pictures.items()})) - added == before
+
+
+def test_what_a_starting_model_or_its_own_start_trained_on_never_validates(tmp_path):
+    old, new = make(tmp_path / "old", distinct(20)), make(tmp_path / "new", distinct(20, name="n{}.jpg".format), seed=5)
+    first = prepare_for_training(old)
+    record = describe_splits(prepare_for_training(new), describe_splits(first))  # fine-tuned on the new ones alone
+    for settings in ({"split_seed": 1}, {"val_fraction": 0.5}, {"folds": 2}):
+        splits = prepare_for_training([old, new], data_settings(**settings), record).splits
+        assert splits["val"] and not names(splits["val"]) & names(first.splits["train"])
+
+    make(tmp_path / "own/train", distinct(2), seed=9)
+    shutil.copytree(old, tmp_path / "own/val")
+    assert names(prepare_for_training(tmp_path / "own", earlier=record).splits["val"]) == names(first.splits["val"])
 
 
 def test_folds_validate_every_photo_once_and_keep_relatives_together(tmp_path):
@@ -151,14 +176,14 @@ def test_folds_validate_every_photo_once_and_keep_relatives_together(tmp_path):
 def test_grouping_by_flight_or_tower(tmp_path, group_by, key):
     make(tmp_path, distinct(25, name=lambda number: f"f{number // 5}/tower{number % 5}.jpg"))
     splits = prepare_for_training(tmp_path, data_settings(group_by=group_by)).splits
-    assert len(splits["val"]) == 5 and len({key(photo.name) for photo in splits["val"]}) == 1
+    assert len(splits["val"]) in (5, 10) and len({key(photo.name) for photo in splits["val"]}) == len(splits["val"]) / 5
 
 
 def test_a_set_without_splits_is_split_when_merged_with_one_that_has_them(tmp_path):
     make(tmp_path / "theirs/train", distinct(3), seed=1), make(tmp_path / "theirs/val", distinct(2), seed=2)
     splits = prepare_for_training([tmp_path / "theirs", make(tmp_path / "ours", distinct(5), seed=3)]).splits
-    assert [photo.source for photo in splits["val"]] == ["theirs", "theirs", "ours"]
-    assert len({photo.id for photo in splits["train"]}) == 7
+    assert [photo.source for photo in splits["val"]][:3] == ["theirs", "theirs", "ours"]
+    assert len({photo.id for photo in splits["train"]}) + len(splits["val"]) == 10
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+import tfdefect
+from tests.support.demo_flights import assert_each_listed_once
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A block that needs a GPU, a server or the reader's own files says why in a comment above it.
@@ -40,6 +43,12 @@ def test_the_default_run_finds_objects_in_unseen_scenes(workspace):
     metrics = json.loads((workspace / "runs" / "demo" / "metrics.json").read_text())
     assert metrics["map50"] >= 0.7
     assert "synthetic" in " ".join(metrics["notes"])
+
+
+@pytest.mark.slow
+def test_the_default_run_lists_each_defect_of_a_simulated_flight_once(workspace, tmp_path):
+    flight = tfdefect.write_demo_flight(tmp_path / "flight")
+    assert_each_listed_once(flight, tfdefect.load(workspace / "runs" / "demo").predict(flight, tmp_path / "out"))
 
 
 @pytest.mark.slow

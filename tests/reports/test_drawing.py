@@ -41,3 +41,16 @@ def test_a_crop_shows_the_whole_object_inside_its_outline(seed):
     inside, line = np.argwhere(crop[..., 0] > 127), np.argwhere(crop[..., 1] == 255)
     assert np.abs(inside.min(axis=0) - line.min(axis=0)).max() <= 3
     assert np.abs(inside.max(axis=0) - line.max(axis=0)).max() <= 3
+
+
+def test_a_box_beyond_a_crop_is_not_drawn_on_its_border():
+    box, beyond, across = np.array([[190, 90, 210, 110], [300, 90, 320, 110], [230, 80, 390, 120]])
+    assert not crop_around(BLACK, box, [(beyond, "#00ff00")]).any()
+    crop = crop_around(BLACK, box, [(across, "#00ff00")])
+    assert crop[112, :200].any() and not crop[112, 200:].any()
+
+
+def test_a_caption_keeps_off_other_defects():
+    boxes = np.array([[100, 100, 110, 110], [105, 86, 125, 94]])
+    picture = draw_boxes(BLACK, boxes, np.array([0, 1]), ["nest", "crack"], np.array([0.9, 0.8]))
+    assert not picture[100:110, 100:110].any() and not picture[86:94, 105:125].any()

@@ -56,8 +56,8 @@ def hold_out(
     strata = _strata([*photos, *val])
     holds = np.zeros((len(sizes), strata.shape[1]), bool)
     np.logical_or.at(holds, groups, strata[: len(photos)])
-    for column, in_val in zip(holds.T, strata[len(photos) :].any(axis=0), strict=True):
-        if not (in_val or column[is_val].any()) and column.sum() > 1:
+    for column in holds.T[~strata[len(photos) :].any(axis=0)]:
+        if not column[is_val].any() and column.sum() > 1:
             is_val[[group for group in free if column[group] and draws[group] < 1][:1]] = True
     for column in holds.T:
         if not column[~is_val].any():

@@ -11,7 +11,7 @@ from tfdefect.datasets.listing import Listing, head_matches, normalize_name
 YOLO_LINE = rb"(?:\A|[\r\n])\W{0,4}\d+(?:\.0*)?(?:[ \t,;]+-?[\d.][\d.eE+-]*){4}"
 # What `predict` writes: its tables, and CVAT's format without the project details that CVAT's own export has.
 OUR_RESULTS = (
-    rb"\A\W{0,4}photo\W+(?:class\W+score|status\W+findings)"
+    rb"\A\W{0,4}(?:photo\W+(?:class\W+score|status\W+findings)|defect_id\W+class|copy\W+photo\W+frame)"
     rb'|(?s:<annotations>\s*<version>1.1</version>\s*<meta>\s*<task>\s*<labels>(?!.*<dumped>)(?!.*source="manual").*'
     rb'(?:<image id="-|source="auto"))'
 )

@@ -48,9 +48,8 @@ class Comparison:
                 return "–" if value is None else f"{factor * value:{sign}.{digits}f}"
 
             low, high = change["interval"] or (None, None)
-            verdict = (
-                "not shown" if low is None or low <= 0 <= high else ("worse", "better")[(low > 0) == more_is_better]
-            )
+            is_shown = low is not None and high is not None and not low <= 0 <= high
+            verdict = ("worse", "better")[(change["value"] > 0) == more_is_better] if is_shown else "not shown"
             values = [text(models[model][key]) for model in (baseline, name)]
             rows.append([title, *values, text(change["value"], "+"), f"{text(low, '+')} to {text(high, '+')}", verdict])
         return rows

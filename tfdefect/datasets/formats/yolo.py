@@ -252,7 +252,6 @@ def _photos_at(listing: Listing, config_file: Path, base: str, entry: str) -> li
 
 
 def write(folder: Path, dataset: Dataset) -> dict[str, Path]:
-    folder.mkdir(parents=True)
     for split, photos in dataset.splits.items():
         for kind in ("images", "labels"):
             (folder / split / kind).mkdir(parents=True)

@@ -68,9 +68,8 @@ def principal_boxes(sightings: Sequence[Sighting]) -> list[Sighting]:
     is_same = (pairwise_iou(np, boxes, boxes) >= SAME_BOX) & (labels[:, None] == labels)
     principals: list[Sighting] = []
     for row, sighting in enumerate(sightings):
-        better = (
-            sightings[other] for other in np.flatnonzero(is_same[row, :row]) if principals[other] is sightings[other]
-        )
+        others = np.flatnonzero(is_same[row, :row]).tolist()
+        better = (sightings[other] for other in others if principals[other] is sightings[other])
         principals.append(next(better, sighting))
     return principals
 

@@ -27,7 +27,7 @@ def find_stops(results: Sequence[PhotoResult]) -> list[int | None]:
     times, points = [result.position.time for result in results], to_metres([result.position for result in results])
     flown = sorted(range(len(results)), key=lambda index: (times[index] is None, times[index] or ""))
     groups: dict[int, object] = {}
-    centres, counts = np.zeros((len(results), 3)), []
+    centres, counts = np.zeros((len(results), 3)), list[int]()
     last_time, bursts = None, 0
     for index in sorted(flown, key=lambda index: results[index].frame is not None):
         if np.isfinite(point := points[index]).all():

@@ -70,7 +70,7 @@ def dataset_from_marks(
         for mark in latest.values():
             by_photo[mark.key].append(mark)
         results = [result for result in journal if result.examined and result.key in by_photo]
-        decided = {}  # a defect's latest mark holds for all its sightings
+        decided: dict[str, Mark] = {}  # a defect's latest mark holds for all its sightings
         for defect in list_defects(journal):
             if own := [latest[one.id] for one in defect.sightings if one.id in latest]:
                 decided |= dict.fromkeys((one.id for one in defect.sightings), max(own, key=lambda mark: mark.time))
@@ -78,7 +78,7 @@ def dataset_from_marks(
         example = by_photo[min(strays)][0].photo
         raise UserError(f"{len(strays)} marked photo(s), such as {example}, are not of the flight in {inspection}.")
 
-    labelled, used, verdicts = [], [], Counter[str]()
+    labelled, used, verdicts = list[Photo](), [], Counter[str]()
     for result in results:
         own = [mark for mark in by_photo[result.key] if decided.get(mark.id, mark) is mark]
         if any(mark.verdict in ("real", "false", "checked") for mark in own):
