@@ -189,6 +189,7 @@ def test_a_moved_folder_has_its_pictures_its_map_and_marks_made_in_python(visit,
     assert page.inner_text("#defects .count").startswith(f"{count} of {len(inspection.defects)} shown")
 
 
+@pytest.mark.slow
 def test_twenty_thousand_photos_are_all_there_but_few_are_in_the_document(visit, tmp_path):
     out = tmp_path / "out"
     (result,) = predictor().predict(save(tmp_path / "0.png", BROKEN), out)

@@ -45,7 +45,7 @@ class Comparison:
             change, digits = self.metrics["differences"][name][key], 1 if factor > 1 else 2
 
             def text(value: float | None, sign: str = "", factor: int = factor, digits: int = digits) -> str:
-                return "–" if value is None else f"{factor * value:{sign}.{digits}f}"
+                return "–" if value is None else f"{factor * value:{sign}z.{digits}f}"
 
             low, high = change["interval"] or (None, None)
             is_shown = low is not None and high is not None and not low <= 0 <= high
