@@ -25,6 +25,11 @@ class Annotations:
     def __len__(self) -> int:
         return len(self.boxes)
 
+    @property
+    def has_crowd(self) -> bool:
+        """Whether a region is unlabelled, so that the photo cannot be scored in full."""
+        return self.crowd is not None and bool(self.crowd.any())
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Detections:

@@ -32,3 +32,10 @@ def test_the_starter_and_photos_without_defects_are_refused(squares_run, squares
         tfdefect.calibrate("starter", squares_data)
     with pytest.raises(UserError, match="no labelled red"):
         tfdefect.calibrate(squares_run, scenes)
+
+
+def test_a_class_of_which_nothing_is_found_keeps_its_threshold(squares_run, squares_data, tmp_path):
+    data = shutil.copytree(squares_data / "val", tmp_path / "data")
+    (data / "labels.json").write_text((data / "labels.json").read_text().replace("48, 16, 16", "0, 16, 16"))
+    after = tfdefect.calibrate(squares_run, data, dry_run=True).after
+    assert after.criteria.thresholds == pytest.approx((0.979 / 2, METADATA.thresholds[1]), abs=0.002)

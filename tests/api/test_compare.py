@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -65,6 +66,17 @@ def test_photos_that_either_trained_on_are_left_out_and_gains_have_pictures(tmp_
     rest = run_that_trained_on(tmp_path / "c", data, [1, 2, 3, 4])
     with pytest.raises(UserError, match="All 5 photos were trained on"):
         tfdefect.compare([old, rest], data)
+
+
+def test_a_run_stands_for_its_validation_photos_each_once(squares_run, squares_data, tmp_path):
+    run, data = (shutil.copytree(folder, tmp_path / folder.name) for folder in (squares_run, squares_data))
+    (run / "splits.json").write_text(json.dumps(describe_splits(tfdefect.load_dataset(data))))
+    (run / "run.json").write_text(json.dumps(json.loads((run / "run.json").read_text()) | {"data": [str(data)]}))
+    shutil.copytree(data / "val", data / "train/again")
+    assert [one.name for one in tfdefect.evaluate(run, run).photos] == [f"val/val{number}.png" for number in range(4)]
+    shutil.rmtree(data / "train/again"), shutil.rmtree(data / "val")
+    with pytest.raises(UserError, match="no longer holds all the validation photos"):
+        tfdefect.evaluate(run, run)
 
 
 def test_a_model_is_not_compared_with_itself(capsys):

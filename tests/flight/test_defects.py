@@ -63,6 +63,13 @@ def test_frames_have_the_positions_of_their_subtitles(inspection):
     assert frames[0].position.time == "2027-01-04T10:00:24"
 
 
+def test_subtitles_that_are_copied_later_count(flight, tmp_path):
+    video = shutil.copy(flight.path / "DJI_0010.MP4", tmp_path)
+    assert oracle(flight).predict(video, tmp_path / "out")[0].position.latitude is None
+    shutil.copy(flight.path / "DJI_0010.SRT", tmp_path)
+    assert oracle(flight).predict(video, tmp_path / "out")[0].position.latitude == pytest.approx(47, abs=0.01)
+
+
 def test_shards_give_the_same_list(flight, tmp_path):
     model = oracle(flight)
     model.predict(flight, tmp_path / "whole")

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import tfdefect
+from tests.support.demo_flights import oracle
 from tests.support.flights import INSULATOR, rows, save
 from tests.support.label_files import Sample, make
 from tests.support.painted import predictor
 from tests.support.videos import film
 from tfdefect.cli.main import main
+from tfdefect.config.sections import DataSettings
 from tfdefect.datasets.prepare import prepare_for_training
 from tfdefect.errors import UserError
 from tfdefect.flight.labelling.picking import farthest_first
@@ -73,10 +75,37 @@ def test_a_photo_checked_whole_with_a_box_drawn_by_hand(inspection, tmp_path):
     assert str(written).startswith("1 photo(s), 1 of them checked whole: 2 real defect(s), and 1 rejected")
 
 
+def test_a_repeated_box_is_one_label_and_a_large_rejected_one_vouches_for_little_more(tmp_path):
+    boxes = (1, 20, 20, 60, 60, 0.8), (1, 32, 20, 72, 60, 0.7), (1, 200, 60, 320, 180, 0.6)
+    save(tmp_path / "a.png", *boxes, size=SIZE)
+    model = predictor(lambda images: (np.float32([boxes])[..., 1:5] / 4, np.float32([[[0, box[5]] for box in boxes]])))
+    inspection = model.predict(tmp_path / "a.png", tmp_path / "out", tiles="off")
+    marks = judge(inspection, tmp_path / "marks.json", "real", "false")
+    written = tfdefect.dataset_from_marks(inspection.folder, marks, tmp_path / "new")
+    assert taught_at(written, (25, 40), (68, 40), (160, 120), (140, 120)) == ["defect", *["background"] * 2, "nothing"]
+
+
+def test_a_towers_photos_stay_on_one_side(tmp_path):
+    flight = tfdefect.write_demo_flight(tmp_path / "flight", towers=3, photos=3, frames=0)
+    tfdefect.pick_photos(oracle(flight).predict(flight, tmp_path / "out").folder, tmp_path / "picked")
+    names = sorted(path.name for path in (tmp_path / "picked/photos").iterdir())
+    data = make(tmp_path / "labelled", [Sample(name, [("nest", [1, 1, 9, 9])]) for name in names])  # none look alike
+    for seed in range(4):
+        validated = prepare_for_training(data, DataSettings(split_seed=seed)).splits["val"]
+        assert [photo.name for photo in validated] in (names[:3], names[3:6], names[6:])
+
+
 def test_of_two_files_the_later_mark_counts(inspection, tmp_path):
     first, second = judge(inspection, tmp_path / "1.json", "real"), judge(inspection, tmp_path / "2.json", "false")
     written = tfdefect.dataset_from_marks(inspection.folder, [second, first], tmp_path / "new")
     assert dict(written.verdicts) == {"false": 1}
+
+
+def test_a_mark_finds_its_box_under_another_id_and_a_later_note_leaves_it(inspection, tmp_path):
+    marks = judge(inspection, tmp_path / "marks.json", "false")
+    add_mark(marks, id="ROUNDED", box=[40.1, 160, 64, 184], verdict="real", time="2100-01-01T00:00:00Z")
+    add_mark(marks, verdict="", note="look again", time="1970-01-01T00:00:00Z", edited="2200-01-01T00:00:00Z")
+    assert dict(tfdefect.dataset_from_marks(inspection.folder, marks, tmp_path / "new").verdicts) == {"real": 1}
 
 
 @pytest.mark.parametrize(
@@ -111,9 +140,9 @@ def test_what_is_ignored_is_exactly_the_rest_of_the_photo(seed):
     windows = np.sort(random.integers(0, (41, 31), (seed % 5, 2, 2)), axis=1).reshape(-1, 4).tolist()
     for left, top, right, bottom in windows:
         cover[top:bottom, left:right] = 1
-    for left, top, right, bottom in outside(windows, (40, 30)):
+    for left, top, right, bottom in (rest := list(outside(windows, (40, 30)))):
         cover[top:bottom, left:right] += 1
-    assert (cover == 1).all()
+    assert (cover == 1).all() and len(rest) <= 4 * len(windows) + 1
 
 
 def test_picking_prefers_doubt_skips_copies_and_includes_frames(tmp_path, capsys):

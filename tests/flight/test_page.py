@@ -144,6 +144,26 @@ def test_marks_by_keyboard_outlast_a_reload_and_reach_a_colleague_and_a_crew(vis
     expect(colleague.locator("#work tbody tr")).to_be_visible()
 
 
+def test_a_later_note_does_not_displace_a_colleagues_verdict(visit, out, tmp_path):
+    first, second = visit(out), visit(out)
+    type_keys(first, "n", "a", "Enter", "r")
+    type_keys(second, "n", "b", "Enter")
+    files = [downloaded(page, "#save", tmp_path / f"{number}.json") for number, page in enumerate((second, first))]
+    for page, file in zip((first, second), files, strict=True):
+        page.set_input_files("#file", file)
+        expect(page.locator("#message span")).to_have_text(f"Loaded 1 mark from {file.name}.")
+        page.click("[data-tab=work]")
+        assert page.inner_text("#work td:last-child") == "a · b"
+
+
+def test_a_crowded_photo_can_be_checked_by_eye(visit, tmp_path):
+    save(tmp_path / "a.png", *((0, x, 8, x + 10, 30, 0.9) for x in range(0, 90, 15)))
+    assert predictor(max_detections=4).predict(tmp_path / "a.png", tmp_path / "out").unexamined == 1
+    type_keys(page := visit(tmp_path / "out"), "c")
+    marks = downloaded(page, "#save", tmp_path / "marks.json")
+    assert tfdefect.dataset_from_marks(tmp_path / "out", marks, tmp_path / "new").photos == 1
+
+
 def test_any_photo_is_found_and_a_missed_defect_becomes_training_data(visit, out, tmp_path):
     page = visit(out)
     page.click("text=1 not examined")

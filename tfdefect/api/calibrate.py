@@ -81,7 +81,7 @@ def calibrate(
     dataset, predictor = load_labelled(data, layout), load(path)
     photos, notes = unseen_photos(select_split(dataset, split)[1], {str(path): predictor.source})
     # What an inspector saw of a photo is what the model had found in it, so it would hide the misses.
-    whole = [photo for photo in photos if photo.annotations.crowd is None or not photo.annotations.crowd.any()]
+    whole = [photo for photo in photos if not photo.annotations.has_crowd]
     notes += [f"{len(photos) - len(whole)} photo(s) with unlabelled regions are left out."] * (len(whole) < len(photos))
     old = predictor.metadata
     if not any(dataset.classes[label] in old.defects for photo in whole for label in photo.annotations.labels):
@@ -91,10 +91,10 @@ def calibrate(
     before = score_model(predictor, dataset, whole)
 
     chosen = choose_thresholds(before.photos, before.detections, before.classes, goal.recall)
-    absent = [name for name in old.classes if not before.metrics["classes"][name]["objects"]]
+    absent = [name for name in old.classes if not before.metrics["classes"][name]["ap50"]]
     thresholds = tuple(old.thresholds[row] if name in absent else chosen[row] for row, name in enumerate(old.classes))
     origin = describe_choice(goal.recall, f"{len(whole)} photos, after training, on {date.today()}")
-    origin += f" These had no object there, and kept theirs: {', '.join(absent)}." * bool(absent)
+    origin += f" These had no object that was found there, and kept theirs: {', '.join(absent)}." * bool(absent)
     new = old.model_copy(update={"thresholds": thresholds, "threshold_origin": origin})
     new = new.model_copy(update={"review": calibrate_review(before.photos, before.detections, new, goal.max_passed)})
     after = score(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfdefect.datasets import load_dataset
-from tfdefect.datasets.leaks.manifest import SplitRecord, in_split, splits_of_model, trained_on
+from tfdefect.datasets.leaks.manifest import SplitRecord, split_as_recorded, splits_of_model, trained_on
 from tfdefect.datasets.loading import DataPaths
 from tfdefect.errors import UserError
 from tfdefect.files import as_paths
@@ -37,9 +37,9 @@ def load_labelled(data: DataPaths, layout: Mapping[str, Any]) -> Dataset:
 
 def recorded_splits(dataset: Dataset, record: SplitRecord) -> dict[str, tuple[Photo, ...]]:
     """Those of a run's val and test splits whose photos are all in the data set."""
-    photos = [photo for part in dataset.splits.values() for photo in part]
-    found = {split: in_split(record, split, photos) for split in record["splits"] if split != "train"}
-    return {split: with_unique_ids(part) for split, part in found.items() if len(part) >= len(record["splits"][split])}
+    photos = [photo for name in sorted(dataset.splits, key="train".__eq__) for photo in dataset.splits[name]]
+    found = {split: split_as_recorded(record, split, photos) for split in record["splits"] if split != "train"}
+    return {split: with_unique_ids(part) for split, part in found.items() if part}
 
 
 def unseen_photos(photos: Sequence[Photo], models: Mapping[str, Path | None]) -> tuple[list[Photo], list[str]]:

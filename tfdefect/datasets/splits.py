@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tfdefect.config.sections import DataSettings
-from tfdefect.datasets.leaks.copies import related_pairs, roboflow_source
+from tfdefect.datasets.leaks.copies import origin_in_name, related_pairs
 from tfdefect.datasets.leaks.fingerprints import fingerprint
 from tfdefect.errors import UserError
 from tfdefect.records import Photo
@@ -45,8 +45,7 @@ def hold_out(
     must_train[groups[[side is False for side in sides]]] = True
     must_validate[groups[[bool(side or (keys and keys[row] in val_keys)) for row, side in enumerate(sides)]]] = True
 
-    firsts = np.unique(groups, return_index=True)[1]  # a photo that joins a group usually comes later
-    draws = np.array([_draw(photos[row], keys[row][1] if keys else "", settings.split_seed) for row in firsts])
+    draws = _draws(photos, groups, keys, settings.split_seed)
     free = [group for group in np.argsort(draws, kind="stable") if not (must_train[group] or must_validate[group])]
     is_val, sizes = must_validate & ~must_train, np.bincount(groups)
     drawn = np.array([group for group in free if draws[group] < settings.val_fraction], int)
@@ -67,11 +66,18 @@ def hold_out(
     return is_val[groups[len(train) :]]
 
 
-def _draw(photo: Photo, group_key: str, seed: int) -> float:
-    """From 0 to 1; but from 1 to 2 where a region is unlabelled, as such a photo cannot be scored in full."""
-    identity = group_key or roboflow_source(photo) or fingerprint(photo.path).digest
-    number = int.from_bytes(hashlib.sha256(ascii((seed, identity)).encode()).digest()[:6]) / 2**48
-    return number + (photo.annotations.crowd is not None and bool(photo.annotations.crowd.any()))
+def _draws(photos: Sequence[Photo], groups: np.ndarray, keys: Sequence[tuple[str, str]], seed: int) -> np.ndarray:
+    """[G] from 0 to 1, by each group's first whole photo; from 1 to 2 if its source has a partly labelled one there."""
+    partial = {(groups[row], photo.source) for row, photo in enumerate(photos) if photo.annotations.has_crowd}
+    draws: dict[int, float] = {}
+    # A photo that joins a group usually comes later.
+    for row in sorted(range(len(photos)), key=lambda row: (groups[row], photos[row].source) in partial):
+        if (group := groups[row]) not in draws:
+            photo = photos[row]
+            identity = (keys and keys[row][1]) or origin_in_name(photo) or fingerprint(photo.path).digest
+            number = int.from_bytes(hashlib.sha256(ascii((seed, identity)).encode()).digest()[:6]) / 2**48
+            draws[group] = number + ((group, photo.source) in partial)
+    return np.array([draws[group] for group in range(len(draws))])
 
 
 def _require_groups(groups: np.ndarray, parts: int, group_by: str | None) -> None:

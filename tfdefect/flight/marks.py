@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat, ValidationError
 
 from tfdefect.errors import UserError
-from tfdefect.flight.defects.sightings import Sighting
-from tfdefect.flight.results import Job
+from tfdefect.flight.defects.sightings import Sighting, sightings_of
+from tfdefect.flight.results import Job, PhotoResult
 from tfdefect.parsing import read_json
 
 Verdict = Literal["real", "false", "unsure", "checked", ""]  # `checked` is of a whole photo; "" takes a mark back
@@ -24,7 +25,19 @@ class Mark(BaseModel, frozen=True, populate_by_name=True):
     name: str | None = Field(None, alias="class")
     box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat] | None = None  # xyxy in the photo's pixels
     note: str = ""
-    time: AwareDatetime
+    time: AwareDatetime  # of the verdict; 1970 if there has been none
+    edited: AwareDatetime | None = None  # of a later change to the note or the class
+
+    @property
+    def order(self) -> tuple[datetime, datetime]:
+        """Of two marks on one thing, the greater counts. So a note never displaces a colleague's verdict."""
+        return self.time, self.edited or self.time
+
+    def attached_to(self, result: PhotoResult) -> Self:
+        """With the id of the sighting that has its box, which another runtime may round, and so name, differently."""
+        sightings = sightings_of(result) if self.box else []
+        same = [one.id for one in sightings if np.abs(np.subtract(one.found.box, self.box or 0)).max() < 0.5]
+        return self.model_copy(update={"id": same[0]}) if same and self.id not in same else self
 
     @classmethod
     def of(cls, sighting: Sighting, verdict: str) -> Self:
@@ -44,8 +57,8 @@ class MarksFile(BaseModel):
     marks: list[Mark]
 
 
-def read_marks(paths: Iterable[str | Path], job: Job) -> dict[str, Mark]:
-    """The latest mark for each id."""
+def read_marks(paths: Iterable[str | Path], job: Job) -> list[Mark]:
+    """From the earliest to the latest."""
     marks = []
     for path in map(Path, paths):
         try:
@@ -57,7 +70,7 @@ def read_marks(paths: Iterable[str | Path], job: Job) -> dict[str, Mark]:
         if saved.model != job.weights:
             raise UserError(f"{path}: these marks are on the report of another model.")
         marks += saved.marks
-    return {mark.id: mark for mark in sorted(marks, key=lambda mark: mark.time)}
+    return sorted(marks, key=lambda mark: mark.order)
 
 
 def marks_json(marks: Iterable[Mark], job: Job) -> str:

@@ -63,7 +63,7 @@ def _limits(job: Job) -> Iterator[str]:
 def _photo_entry(result: PhotoResult) -> dict[str, Any]:
     named = {"photo", "status", "frame", "seconds", "note", "preview", "stop", "width", "height"}
     return {
-        "key": result.key if result.examined else f"{result.key}!",  # a file can have a row of each kind
+        "key": result.key if result.width else f"{result.key}!",  # a file can have a row of each kind
         **result.model_dump(mode="json", include=named, exclude_defaults=True),
         **result.position.model_dump(include={"latitude", "longitude", "time"}, exclude_none=True),
     }

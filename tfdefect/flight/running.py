@@ -23,6 +23,7 @@ from tfdefect.flight.previews import save_crops, save_preview
 from tfdefect.flight.results import Job, PhotoResult
 from tfdefect.flight.visualization import annotate
 from tfdefect.inference.views.viewer import Tiles, check_tiles
+from tfdefect.media.position import Position, read_video_positions
 from tfdefect.media.video import is_video
 from tfdefect.threads import map_with_progress
 
@@ -57,10 +58,12 @@ def run_job(
         remaining = [(source, frame) for source in sources if (frame := journal.next_frame(source.name)) is not None]
         if len(remaining) < len(sources):
             log.info("Continuing: %d of %d files are already done.", len(sources) - len(remaining), len(sources))
+        videos = [(source.name, path) for source in sources if (path := source.path) and is_video(path)]
+        for video in videos:
+            _refresh_positions(journal, *video)
         try:
             _record(journal, _detect_with_progress(detect, job, remaining))
             log.info("Joining the sightings of each defect.")
-            videos = [(source.name, path) for source in sources if (path := source.path) and is_video(path)]
             for video in tqdm(videos, "Tracking", unit="video", delay=1, disable=None):
                 track_video(journal, *video)
             link_sightings(journal)
@@ -87,6 +90,14 @@ def _record(journal: Journal, results: Iterable[tuple[Sample, PhotoResult]]) -> 
                 result = save_preview(result, sample.pixels, journal.folder)
         journal.add(result.model_copy(update={"digest": stamp.content}), sample.last)
     journal.commit()
+
+
+def _refresh_positions(journal: Journal, name: str, video: Path) -> None:
+    """The `.SRT` file may have been copied after its video was examined."""
+    if unplaced := [one for one in journal.results_of(name) if one.frame is not None and one.position == Position()]:
+        position_at = read_video_positions(video)
+        for result in unplaced:
+            journal.update(result.model_copy(update={"position": position_at(result.seconds or 0)}))
 
 
 def _set_sources(journal: Journal, sources: Sequence[MediaSource]) -> None:

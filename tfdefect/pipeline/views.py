@@ -29,7 +29,7 @@ class Views:
         """Without `zoom` there are no closer views."""
         assert config.model.size is not None
         self.photos, self.size, self.tiles = photos, config.model.size, config.tiles
-        self.max_boxes = max(1, *(len(photo.annotations) for photo in photos))  # so that no box is ever cut off
+        self.max_boxes = max(1, *(len(_distinct_rows(photo)) for photo in photos))  # so that no box is ever cut off
         self._stretch, self._zoom = config.stretch, zoom if config.tiles.closer_share else None
         self._scales = training_scales(config, photos)
         # Whole views are small and as slow to decode, so larger copies may not crowd them out.
@@ -114,12 +114,22 @@ class Views:
         boxes = np.clip(moved, 0, np.tile(extent, 2)).astype(np.float32)
         visible, ignore = box_area(boxes) >= MIN_VISIBLE * box_area(moved), photo.annotations.ignore
         fields = boxes, photo.annotations.labels.astype(np.int32), visible & ~ignore, ignore
-        return pad(pixels, self.size), extent, *map(self._pad_boxes, fields)
+        rows = _distinct_rows(photo)
+        return pad(pixels, self.size), extent, *(self._pad_boxes(values[rows]) for values in fields)
 
     def _pad_boxes(self, values: np.ndarray) -> np.ndarray:
         padded = np.zeros((self.max_boxes, *values.shape[1:]), values.dtype)
         padded[: len(values)] = values
         return padded
+
+
+def _distinct_rows(photo: Photo) -> np.ndarray:
+    """Its annotations, with a region that is ignored for several classes only once: in training it holds for all."""
+    boxes, ignore = photo.annotations.boxes, photo.annotations.ignore
+    kept = ~ignore
+    if ignore.any():
+        kept[np.flatnonzero(ignore)[np.unique(boxes[ignore], axis=0, return_index=True)[1]]] = True
+    return np.flatnonzero(kept)
 
 
 def _size_of(photo: Photo) -> tuple[int, int]:

@@ -96,7 +96,7 @@ def crop_around(pixels: np.ndarray, box: np.ndarray, outlines: Outlines = (), si
     image.paste(region, margin)
     canvas = ImageDraw.Draw(image)
     for outline, colour in outlines:
-        _draw_outline(canvas, (outline - np.tile(start, 2)) * scale + np.tile(margin, 2), colour)
+        _draw_outline(canvas, (outline - np.tile(start, 2)) * scale + np.tile(margin, 2), colour, size // 100)
     return np.asarray(image)
 
 
@@ -117,9 +117,9 @@ def _free_place(box: np.ndarray, size: np.ndarray, image_size: tuple[int, int], 
     return next(iter(places[~pairwise_intersection(np, places, taken).any(axis=1)]), None)
 
 
-def _draw_outline(canvas: ImageDraw.ImageDraw, box: np.ndarray, colour: str) -> np.ndarray:
+def _draw_outline(canvas: ImageDraw.ImageDraw, box: np.ndarray, colour: str, width: int = 0) -> np.ndarray:
     """Draw just outside the box, so that the line hides nothing of a defect a few pixels wide."""
-    limits, width = np.tile(canvas.im.size, 2), max(2, max(canvas.im.size) // 600)
+    limits, width = np.tile(canvas.im.size, 2), max(2, width, max(canvas.im.size) // 600)
     sides = np.concatenate([np.minimum(box[:2], box[2:]), np.maximum(box[:2], box[2:])])
     corners = sides + np.array([-width, -width, width - 1, width - 1])
     # A side on the image's edge stays visible; one beyond it is not drawn, as it would look like the box's end.

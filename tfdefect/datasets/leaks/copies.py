@@ -17,6 +17,7 @@ from tfdefect.threads import map_with_progress
 _LOOKALIKE_SIMILARITY = 0.85  # correlation of thumbnails
 _COPY_SIMILARITY = 0.9  # from here on, the pixels are compared
 _ROBOFLOW_VARIANT = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]{16,}\.\w+$")
+_FLIGHT_COPY = re.compile(r"\.(at-[A-Z2-7]{5}-[A-Z2-7]{5})\.\w+$")
 _MAX_COMPARED_PIXELS = 6_000_000  # larger photos are compared at this size, to bound the memory of a thread
 # Tuned on real photos, rescaled in several ways and saved at JPEG qualities down to 30.
 _BLUR_SIGMAS = (1.2, 2.5, 2.5)  # pixels, for Y, Cr and Cb: JPEG keeps colour at half resolution
@@ -33,12 +34,12 @@ class SimilarPair(NamedTuple):
 
 
 def related_pairs(photos: Sequence[Photo]) -> Iterator[tuple[int, int]]:
-    """Pairs of indices that link all copies, look-alikes and Roboflow variants of one source."""
+    """Pairs of indices that link all copies, look-alikes and photos whose names show one origin."""
     first_index: dict[object, int] = {}
     for index, photo in enumerate(photos):
         _, thumbnail, blank = fingerprint(photo.path)
         yield first_index.setdefault(photo.path if blank else thumbnail, index), index
-        if source := roboflow_source(photo):
+        if source := origin_in_name(photo):
             yield first_index.setdefault(source, index), index
     thumbnails = [key for key in first_index if isinstance(key, bytes)]
     for match in find_matches(thumbnails, thumbnails, _LOOKALIKE_SIMILARITY):
@@ -49,7 +50,7 @@ def find_similar(photos: Sequence[Photo], others: Sequence[Photo]) -> list[Simil
     """Each of `photos` that is a copy of one of `others`, as confirmed pixel by pixel, or else resembles one."""
     others = [other for other in others if not fingerprint(other.path).blank]
     by_digest = {fingerprint(other.path).digest: other for other in reversed(others)}
-    by_source = {source: other for other in reversed(others) if (source := roboflow_source(other))}
+    by_source = {source: other for other in reversed(others) if (source := origin_in_name(other))}
     distinct = list(by_digest.values())
     matches = defaultdict(list)
     queries, known = ([fingerprint(photo.path).thumbnail for photo in side] for side in (photos, distinct))
@@ -64,7 +65,7 @@ def find_similar(photos: Sequence[Photo], others: Sequence[Photo]) -> list[Simil
         for match in ranked:
             if _is_copy(photo.path, distinct[match.known].path, match):
                 return SimilarPair(photo, distinct[match.known], True)
-        other = distinct[ranked[0].known] if ranked else by_source.get(roboflow_source(photo))
+        other = distinct[ranked[0].known] if ranked else by_source.get(origin_in_name(photo))
         return SimilarPair(photo, other, False) if other else None
 
     return [found for found in map_with_progress(best_pair, range(len(photos)), "Comparing splits") if found]
@@ -110,7 +111,7 @@ def _is_copy(path: Path, other: Path, match: ThumbnailMatch) -> bool:
     return any(_same_pixels(apply_orientation(pixels, code), other_pixels) for code in orientations.tolist())
 
 
-def roboflow_source(photo: Photo) -> str:
-    """Roboflow names every augmented variant of NAME.jpg `NAME_jpg.rf.HASH.jpg`."""
-    match = _ROBOFLOW_VARIANT.search(photo.name)
+def origin_in_name(photo: Photo) -> str:
+    """Roboflow names every augmented variant of NAME.jpg `NAME_jpg.rf.HASH.jpg`; we name a tower's `*.at-ID.jpg`."""
+    match = _ROBOFLOW_VARIANT.search(photo.name) or _FLIGHT_COPY.search(photo.name)
     return match[1] if match else ""

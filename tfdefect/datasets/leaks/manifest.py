@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import zipfile
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -70,6 +71,17 @@ def in_split(record: SplitRecord, split: str, photos: Sequence[Photo]) -> list[P
     names = {name for name, _ in wanted}
     named = ((Path(photo.name).name, photo) for photo in photos)
     return [photo for name, photo in named if name in names and (name, fingerprint(photo.path).digest) in wanted]
+
+
+def split_as_recorded(record: SplitRecord, split: str, photos: Sequence[Photo]) -> list[Photo] | None:
+    """One of `photos` for each in a split, the first of any copies; None if some are missing."""
+    lacking = Counter((Path(entry["name"]).name, entry["photo"]) for entry in record["splits"][split])
+    chosen = []
+    for photo in in_split(record, split, photos):
+        if lacking[key := (Path(photo.name).name, fingerprint(photo.path).digest)]:
+            lacking[key] -= 1
+            chosen.append(photo)
+    return None if lacking.total() else chosen
 
 
 def known_sides(record: SplitRecord, photos: Sequence[Photo]) -> dict[Photo, bool]:

@@ -1,7 +1,7 @@
 """Copying examined photos and frames, at full size, out of their flight."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path, PurePosixPath
 
@@ -16,14 +16,33 @@ from tfdefect.flight.visualization import examined_frames
 from tfdefect.media.photos import PHOTO_SUFFIXES, copy_upright
 
 
-def copy_name(result: PhotoResult) -> str:
-    """A portable file name that no photo of another flight has."""
-    name = PurePosixPath(re.sub(r'[\x00-\x1f<>:"|?*\\]', "_", result.photo))
-    stem = fit_name(name.stem.lstrip("."), MAX_NAME_BYTES - 40) + f"-frame{result.frame}" * (result.frame is not None)
-    return f"{stem}-{result.key}{name.suffix if name.suffix.lower() in PHOTO_SUFFIXES else '.jpg'}"
+def copy_namer(flight: Iterable[PhotoResult]) -> Callable[[PhotoResult], str]:
+    """Portable file names that no other flight has. Those of one tower end alike, which keeps them in one split."""
+    stop_ids: dict[int | None, str] = {}
+    for result in flight:
+        if result.stop not in stop_ids and result.position.latitude is not None:
+            stop_ids[result.stop] = result.key
+    stop_ids.pop(None, None)
+
+    def copy_name(result: PhotoResult) -> str:
+        name = PurePosixPath(re.sub(r'[\x00-\x1f<>:"|?*\\]', "_", result.photo))
+        stem = fit_name(name.stem.lstrip("."), MAX_NAME_BYTES - 60)
+        stem += f"-frame{result.frame}" * (result.frame is not None) + f"-{result.key}"
+        defect_ids = (found.defect_id for found in result.all_boxes if found.defect_id)
+        if place := stop_ids.get(result.stop) or min(defect_ids, default=None):
+            stem += f".at-{place}"  # as `origin_in_name` reads it
+        return stem + (name.suffix if name.suffix.lower() in PHOTO_SUFFIXES else ".jpg")
+
+    return copy_name
 
 
-def copy_originals(job: Job, results: Sequence[PhotoResult], folder: Path, root: str | Path | None) -> None:
+def copy_originals(
+    job: Job,
+    results: Sequence[PhotoResult],
+    copy_name: Callable[[PhotoResult], str],
+    folder: Path,
+    root: str | Path | None,
+) -> None:
     """Write each under its `copy_name`. `root` is the flight's folder, if that has moved."""
     folder.mkdir(exist_ok=True)
     for name, group in groupby(sorted(results, key=lambda one: (one.photo, one.frame or 0)), lambda one: one.photo):

@@ -11,7 +11,7 @@ from tfdefect.errors import UserError
 from tfdefect.files import new_folder
 from tfdefect.flight import prelabels
 from tfdefect.flight.journal import open_journal
-from tfdefect.flight.labelling.originals import copy_name, copy_originals
+from tfdefect.flight.labelling.originals import copy_namer, copy_originals
 from tfdefect.flight.previews import colour_histogram
 from tfdefect.flight.results import PhotoResult
 from tfdefect.flight.tables import write_csv
@@ -46,6 +46,7 @@ def pick_photos(
         raise UserError(f"The count is 1 or more, not {count}.")
     with open_journal(inspection) as journal:
         job, results = journal.job, [result for result in journal if result.preview and result.path]
+        copy_name = copy_namer(journal)
     if not results:
         raise UserError(f"{inspection} holds no preview of an examined file. Run predict again, with a new --out.")
     with new_folder(out) as folder:
@@ -55,7 +56,7 @@ def pick_photos(
         if len(chosen) < count:
             log.warning("There are only %d different photos and frames to pick from.", len(chosen))
         picked = [results[index] for index in chosen]
-        copy_originals(job, picked, folder / PHOTOS, photos)
+        copy_originals(job, picked, copy_name, folder / PHOTOS, photos)
         copies = [
             result.model_copy(update={"photo": name, "path": str(out.absolute() / PHOTOS / name), "frame": None})
             for result, name in zip(picked, map(copy_name, picked), strict=True)

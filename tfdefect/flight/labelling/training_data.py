@@ -1,6 +1,5 @@
 """A data set from an inspector's marks. Only what somebody looked at becomes background."""
 
-import itertools
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,9 +11,9 @@ import numpy as np
 from tfdefect.datasets.formats.coco import write_coco_labels
 from tfdefect.errors import UserError
 from tfdefect.files import as_paths, new_folder
-from tfdefect.flight.defects.sightings import list_defects, sightings_of
+from tfdefect.flight.defects.sightings import list_defects, principal_boxes, sightings_of
 from tfdefect.flight.journal import open_journal
-from tfdefect.flight.labelling.originals import copy_name, copy_originals
+from tfdefect.flight.labelling.originals import copy_namer, copy_originals
 from tfdefect.flight.marks import Mark, read_marks
 from tfdefect.flight.previews import close_up_window
 from tfdefect.flight.results import PhotoResult
@@ -22,6 +21,7 @@ from tfdefect.metadata import Metadata
 from tfdefect.records import Annotations, Photo
 
 LABELS = "_annotations.coco.json"
+MARGIN = 48  # pixels around a judged box that count as seen; a large box's close-up is too coarse to vouch for more
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,21 +65,24 @@ def dataset_from_marks(
         >>> tfdefect.train(["towers", tfdefect.dataset_from_marks("inspection", "marks.json", "reviewed")])
     """
     with open_journal(Path(inspection)) as journal:
-        job, by_photo = journal.job, defaultdict(list)
-        latest = read_marks(as_paths(marks), job)
-        for mark in latest.values():
-            by_photo[mark.key].append(mark)
-        results = [result for result in journal if result.examined and result.key in by_photo]
+        job, saved = journal.job, read_marks(as_paths(marks), journal.job)
+        keys = {mark.key for mark in saved}
+        results = {result.key: result for result in journal if result.width and result.key in keys}
+        if stray := next((mark for mark in saved if mark.key not in results), None):
+            count = len(keys - results.keys())
+            raise UserError(f"{count} marked photo(s), such as {stray.photo}, are not of the flight in {inspection}.")
+        latest = {mark.id: mark for mark in (one.attached_to(results[one.key]) for one in saved)}
         decided: dict[str, Mark] = {}  # a defect's latest mark holds for all its sightings
         for defect in list_defects(journal):
             if own := [latest[one.id] for one in defect.sightings if one.id in latest]:
-                decided |= dict.fromkeys((one.id for one in defect.sightings), max(own, key=lambda mark: mark.time))
-    if strays := by_photo.keys() - {result.key for result in results}:
-        example = by_photo[min(strays)][0].photo
-        raise UserError(f"{len(strays)} marked photo(s), such as {example}, are not of the flight in {inspection}.")
+                decided |= dict.fromkeys((one.id for one in defect.sightings), max(own, key=lambda mark: mark.order))
+        copy_name = copy_namer(journal)
+    by_photo = defaultdict(list)
+    for mark in latest.values():
+        by_photo[mark.key].append(mark)
 
     labelled, used, verdicts = list[Photo](), [], Counter[str]()
-    for result in results:
+    for result in results.values():
         own = [mark for mark in by_photo[result.key] if decided.get(mark.id, mark) is mark]
         if any(mark.verdict in ("real", "false", "checked") for mark in own):
             name, annotations = copy_name(result), _annotations(result, own, decided, job.model)
@@ -89,18 +92,17 @@ def dataset_from_marks(
     if not labelled:
         raise UserError("Nothing is marked real, false or checked, so there is nothing to learn from.")
     with new_folder(Path(out)) as folder:
-        copy_originals(job, used, folder, photos)
+        copy_originals(job, used, copy_name, folder, photos)
         write_coco_labels(folder / LABELS, labelled, job.model.classes, range(1, len(job.model.classes) + 1))
     return MarkedData(Path(out), len(labelled), verdicts)
 
 
 def _annotations(result: PhotoResult, own: Sequence[Mark], decided: Mapping[str, Mark], model: Metadata) -> Annotations:
     """`own` are the marks made on this photo; `decided` has the mark of each sighting's defect, wherever made."""
-    sightings = {sighting.id: sighting.found for sighting in sightings_of(result)}
-    judged = [(found.box, found.name, decided.get(name)) for name, found in sightings.items()]
-    judged += [
-        (mark.box, mark.name or "", mark) for mark in own if mark.box and mark.verdict and mark.id not in sightings
-    ]
+    sightings = sightings_of(result)
+    judged = [(one.found.box, one.found.name, decided.get(one.id)) for one in dict.fromkeys(principal_boxes(sightings))]
+    drawn = (mark for mark in own if mark.id not in {sighting.id for sighting in sightings})
+    judged += [(mark.box, mark.name or "", mark) for mark in drawn if mark.box and mark.verdict]
     rows: list[tuple[Sequence[float], str, bool, bool]] = [  # box, class, ignore, crowd
         (found.box, found.name, False, False) for found in result.detections if not found.defect
     ]
@@ -108,9 +110,7 @@ def _annotations(result: PhotoResult, own: Sequence[Mark], decided: Mapping[str,
         if not (mark and mark.verdict == "false"):
             rows.append((box, (mark and mark.name) or name, not (mark and mark.verdict == "real"), False))
     if not any(mark.verdict == "checked" for mark in own):
-        seen = [
-            close_up_window(mark.box, result.size) for mark in own if mark.box and mark.verdict in ("real", "false")
-        ]
+        seen = [_surroundings(mark.box, result.size) for mark in own if mark.box and mark.verdict in ("real", "false")]
         # For every class, as scoring excuses only the detections of a crowd's own.
         rows += [(box, name, True, True) for box in outside(seen, result.size) for name in model.defects]
     if unknown := [name for _, name, _, _ in rows if name not in model.classes]:
@@ -123,13 +123,23 @@ def _annotations(result: PhotoResult, own: Sequence[Mark], decided: Mapping[str,
     )
 
 
+def _surroundings(box: Sequence[float], size: Sequence[int]) -> list[int]:
+    window = close_up_window(box, size)
+    return (
+        np.clip(np.add(box, [-MARGIN, -MARGIN, MARGIN, MARGIN]).round(), window[:2] * 2, window[2:] * 2)
+        .astype(int)
+        .tolist()
+    )
+
+
 def outside(windows: Sequence[Sequence[int]], size: Sequence[int]) -> Iterator[tuple[int, int, int, int]]:
-    """Boxes that cover a photo of `size` (width, height), all but its xyxy `windows`."""
-    edges = sorted({0, size[1], *(window[side] for window in windows for side in (1, 3))})
-    for top, bottom in itertools.pairwise(edges):
-        left = 0
-        spans = sorted((window[0], window[2]) for window in windows if window[1] <= top < window[3])
+    """Boxes that cover a photo of `size` (width, height), all but its xyxy `windows`: about three for each of those."""
+    tops: dict[tuple[int, int], int] = {}  # of the boxes that are still growing downwards, by left and right
+    for y in sorted({0, size[1], *(window[side] for window in windows for side in (1, 3))}):
+        gaps, left = [], 0
+        spans = sorted((window[0], window[2]) for window in windows if window[1] <= y < window[3])
         for start, end in [*spans, (size[0], size[0])]:
-            if start > left:
-                yield left, top, start, bottom
+            gaps += [(left, start)] * (start > left and y < size[1])
             left = max(left, end)
+        yield from ((left, top, right, y) for (left, right), top in tops.items() if (left, right) not in gaps)
+        tops = {gap: tops.get(gap, y) for gap in gaps}

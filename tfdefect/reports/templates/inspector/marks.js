@@ -18,14 +18,18 @@ function withStorage(use) {
   }
 }
 
+// `time` is that of the verdict, and `edited` that of a later note or class, which must not displace a colleague's verdict.
+const NEVER = new Date(0).toISOString();
+const isLater = (mark, other) => !other || mark.time + (mark.edited ?? "") > other.time + (other.edited ?? "");
+
 function markOf(defect) {
   const own = defect.views.map((view) => marks.get(view.id)).filter(Boolean);
-  return own.reduce((latest, mark) => (mark.time > latest.time ? mark : latest), own[0]);
+  return own.reduce((latest, mark) => (isLater(mark, latest) ? mark : latest), own[0]);
 }
 const verdictOf = (defect) => markOf(defect)?.verdict ?? "";
 const classOf = (defect) => markOf(defect)?.class ?? defect.views[0].name;
 const isChecked = (photo) => marks.get(photo.key)?.verdict === "checked";
-const isListed = (defect) => defect.kind !== "missed" || verdictOf(defect) !== "";
+const isListed = (defect) => defect.kind !== "missed" || ["real", "unsure"].includes(verdictOf(defect));
 const allDefects = () => [...flight.defects, ...drawnDefects.filter(isListed)];
 
 function isMark(mark) {
@@ -33,7 +37,7 @@ function isMark(mark) {
   return (
     ["id", "key", "photo", "note", "time"].every((field) => typeof mark?.[field] === "string") &&
     VERDICTS.includes(mark.verdict) &&
-    !Number.isNaN(Date.parse(mark.time)) &&
+    [mark.time, mark.edited ?? NEVER].every((time) => !Number.isNaN(Date.parse(time))) &&
     (hasBox ? typeof mark.class === "string" : mark.id === mark.key)
   );
 }
@@ -50,9 +54,16 @@ function addDrawn({ id, key, box, class: name }) {
   drawnDefects.push(defect);
 }
 
+// Another runtime may round a box, and so name it, differently.
+function attached(mark) {
+  if (!mark.box || viewById.has(mark.id)) return mark;
+  const isSame = (view) => view.box.every((side, index) => Math.abs(side - mark.box[index]) < 0.5);
+  return { ...mark, id: photoByKey.get(mark.key).views.find(isSame)?.id ?? mark.id };
+}
+
 function remember(mark) {
-  marks.set(mark.id, mark);
-  if (mark.time > lastChange) lastChange = mark.time;
+  if (isLater(mark, marks.get(mark.id))) marks.set(mark.id, mark);
+  lastChange = [lastChange, mark.time, mark.edited ?? ""].sort().at(-1);
   if (mark.box && !viewById.has(mark.id)) addDrawn(mark);
 }
 
@@ -65,21 +76,23 @@ function store(mark) {
   $("#save").classList.add("due");
 }
 
+// Later than every mark so far, even one from a clock that runs ahead.
+const now = () => new Date(Math.max(Date.now(), (Date.parse(lastChange) || 0) + 1)).toISOString();
+
 function setMark(photo, fields) {
-  // Later than every mark so far, even one from a clock that runs ahead.
-  const time = new Date(Math.max(Date.now(), (Date.parse(lastChange) || 0) + 1)).toISOString();
-  store({ key: photo.key, photo: photo.photo, frame: photo.frame, note: "", ...fields, time });
+  store({ key: photo.key, photo: photo.photo, frame: photo.frame, note: "", time: now(), ...fields });
 }
 
 function markView(view, changes) {
-  const { verdict = "", note = "" } = markOf(view.defect) ?? {};
-  setMark(view.photo, { id: view.id, box: view.box, class: classOf(view.defect), verdict, note, ...changes });
+  const { verdict = "", note = "", time = NEVER } = markOf(view.defect) ?? {};
+  const times = "verdict" in changes ? {} : { time, edited: now() };
+  setMark(view.photo, { id: view.id, box: view.box, class: classOf(view.defect), verdict, note, ...changes, ...times });
 }
 
 function restore(key, text) {
   if (!key?.startsWith(PREFIX) || !text) return;
   const mark = JSON.parse(text);
-  if (photoByKey.has(mark.key)) remember(mark);
+  if (photoByKey.has(mark.key)) remember(attached(mark));
 }
 
 function restoreMarks() {
@@ -106,11 +119,18 @@ async function loadMarks(file) {
   const known = saved.marks.filter((mark) => photoByKey.has(mark.key));
   const before = new Map(allDefects().map((defect) => [defect, markOf(defect)]));
   const disputed = new Set();
-  for (const mark of known.map((one) => ({ ...one, time: new Date(one.time).toISOString() }))) {
+  const inUtc = (time) => time && new Date(time).toISOString();
+  for (const mark of known.map((one) => attached({ ...one, time: inUtc(one.time), edited: inUtc(one.edited) }))) {
     const defect = viewById.get(mark.id)?.defect;
     const own = before.get(defect);
-    if (own?.verdict && own.verdict !== mark.verdict) disputed.add(defect);
-    if (mark.time > (marks.get(mark.id)?.time ?? "")) store({ ...mark, note: mark.note || (own?.note ?? "") });
+    if (own?.verdict && mark.time !== NEVER && own.verdict !== mark.verdict) disputed.add(defect);
+    if (isLater(mark, marks.get(mark.id))) store(mark);
+    // Whichever verdict counts, the notes of both stay.
+    const [winner, notes] = [defect && markOf(defect), [own?.note, mark.note].filter(Boolean)];
+    const lost = notes.filter((note) => winner && !winner.note.includes(note));
+    if (lost.length && (own?.time !== mark.time || mark.time === NEVER || !winner.note)) {
+      store({ ...winner, note: joined(winner.note, ...new Set(lost)), edited: now() });
+    }
   }
   const ids = [...disputed].map((defect) => `${defect.id} (${verdictOf(defect) || "cleared"})`);
   const strays = saved.marks.length - known.length;
