@@ -1,4 +1,4 @@
-"""Every variant in the papers' tables takes a training step and exports."""
+"""Every network and loss in the papers' tables takes a training step and exports."""
 
 from itertools import product
 
@@ -21,7 +21,11 @@ CSTD = [
 ]
 SSD = [
     {"model.fusion": fusion, "model.cbam": cbam, "loss.focal": focal, "train.batch_size": 1}
-    for fusion, cbam, focal in [*product((False, True), ((), ("F3", "F4")), (False, True)), (True, ("F1", "F2"), True)]
+    for fusion, cbam, focal in [
+        *product((False, True), ((), ("F3", "F4")), [True]),
+        (True, ("F1", "F2"), True),
+        (False, (), False),  # the loss sees only the outputs, so one network serves
+    ]
 ]
 VARIANTS = [("cstd", SLIM | settings) for settings in CSTD] + [("ssd", settings) for settings in SSD]
 

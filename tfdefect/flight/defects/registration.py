@@ -12,7 +12,7 @@ import numpy as np
 
 from tfdefect.flight.previews import shrink
 
-FEATURE_SIZE, MAX_FEATURES = 576, 700  # the longest side at which SIFT runs, and the keypoints kept
+FEATURE_SIZE, MAX_FEATURES = 384, 400  # the longest side at which SIFT runs, and the keypoints kept
 MAX_DISTANCE_RATIO = 0.8  # Lowe's test: a feature's best match against its second best
 NEAREST_MATCHES, MIN_INLIERS, INLIER_PIXELS = 40, 10, 3.0
 MIN_LOCAL_CORRELATION, MIN_WHOLE_CORRELATION = 0.75, 0.75
