@@ -13,7 +13,7 @@ tabs.defects = (() => {
       valuesOf: (defect) => [classOf(defect)],
     },
     verdict: {
-      choices: { "": "Any verdict", none: "Not marked", real: "Real", false: "False", unsure: "Unsure" },
+      choices: { "": "Any mark", none: "Not marked", real: "Real", false: "False", unsure: "Unsure" },
       valuesOf: (defect) => [verdictOf(defect) || "none"],
     },
     stop: stopMenu,
