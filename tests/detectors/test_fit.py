@@ -1,5 +1,6 @@
 """A detector in a Keras program: compile, fit, evaluate, predict, save."""
 
+import shutil
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from tests.support.batches import two_object_batch
 from tests.support.small_run import SETTINGS
 from tfdefect.api.keras_workflow import labelled_photos
 from tfdefect.config.sections import AugmentSettings
+from tfdefect.exporting.stored_metadata import store_metadata
 from tfdefect.metadata import UNTUNED_THRESHOLD
 from tfdefect.models.keras_utils import precision_scope
 from tfdefect.pipeline.keras_format import checked_batch, letterbox_batch
@@ -92,6 +94,14 @@ def test_keras_reloads_it_with_its_optimizer_and_more_training_unsets_the_thresh
     history = detector.fit(empty, verbose=0).history
     assert history["box_loss"] == [0] and history["confidence_loss"][0] > 0
     assert detector.metadata.thresholds == (UNTUNED_THRESHOLD,) * 2
+
+
+def test_new_thresholds_are_stored_beside_the_same_weights(fitted, saved, tmp_path):
+    metadata = fitted[0].metadata.model_copy(update={"thresholds": (0.25, 0.75), "threshold_origin": "Anew."})
+    store_metadata(file := shutil.copyfile(saved, tmp_path / "copy.keras"), metadata)
+    detector = keras.saving.load_model(file)
+    assert detector.metadata == metadata and detector.optimizer.iterations.numpy() == 120
+    assert all(map(np.array_equal, detector.network.get_weights(), fitted[0].network.get_weights()))
 
 
 def test_a_new_detector_starts_from_a_saved_one(fitted, saved):

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tests.support.painted import MODEL, dense, paint
 from tfdefect.exporting.saved_model import letterbox_as_served
 from tfdefect.exporting.serving import Signatures
+from tfdefect.exporting.stored_metadata import store_metadata
 from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.runtimes.base import Runtime
 from tfdefect.limits import PRE_NMS_TOP_K
@@ -63,7 +64,7 @@ def test_files_of_mixed_sizes_get_the_views_that_they_do_on_the_host(signatures)
     assert_same_as_the_host(served, PHOTOS, signatures.model)
 
 
-def test_a_limit_that_may_have_crowded_out_a_defect_is_reported_as_on_the_host():
+def test_a_limit_that_may_have_crowded_out_a_defect_is_reported_as_on_the_host(tmp_path):
     insulators = [(0, 8, 8, 40, 30, 0.9), (0, 50, 8, 90, 30, 0.8)]
     photos = [
         paint((96, 64), *insulators, (1, 40, 40, 48, 48, 0.6)),
@@ -73,11 +74,18 @@ def test_a_limit_that_may_have_crowded_out_a_defect_is_reported_as_on_the_host()
     ]
     model = MODEL.model_copy(update={"max_detections": 2})
     signatures = Signatures(tf.function(partial(dense, xp=tf.experimental.numpy), autograph=False), model)
-    served = signatures.trace()["encoded"]([cv2.imencode(".png", photo[..., ::-1])[1].tobytes() for photo in photos])
+    encoded = signatures.trace()["encoded"]
+    served = encoded(files := [cv2.imencode(".png", photo[..., ::-1])[1].tobytes() for photo in photos])
     on_host = [
         Criteria.for_model(model).verdict(found)[0] for found in Predictor(Runtime("", dense), model).detect(photos)
     ]
     assert served["crowded"].numpy().tolist() == [status == "not examined" for status in on_host] == [1, 0, 0, 1]
+
+    tf.saved_model.save(tf.Module(), tmp_path, {"encoded": encoded})
+    (tmp_path / "assets.extra").mkdir()
+    store_metadata(tmp_path, model.model_copy(update={"thresholds": (0.5, 0.01)}))  # as `calibrate` does
+    served = tf.saved_model.load(tmp_path).signatures["encoded"](images=tf.constant(files))
+    assert served["crowded"].numpy().tolist() == [1, 0, 1, 1]
 
 
 def test_a_candidate_beyond_those_that_enter_nms_is_the_cutoff():

@@ -14,7 +14,7 @@ def store_metadata(model: Path, metadata: Metadata) -> None:
     if is_keras_model(model):
         from tfdefect.models.keras_utils import load_keras_file
 
-        detector = load_keras_file(model)
+        detector = load_keras_file(model, compile=True)  # or the optimizer's state would be lost
         detector.metadata = metadata
         with replacing(model) as partial:
             detector.save(partial)

@@ -10,12 +10,12 @@ import keras
 from tfdefect.errors import UserError
 
 
-def load_keras_file(path: Path) -> keras.Model:
+def load_keras_file(path: Path, compile: bool = False) -> keras.Model:
     """In Keras's safe mode, which runs no code from the file."""
     if not path.is_file():
         raise UserError(f"{path}: not found")
     try:
-        return keras.saving.load_model(path, compile=False, safe_mode=True)
+        return keras.saving.load_model(path, compile=compile, safe_mode=True)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     except Exception as error:  # from zipfile, HDF5, JSON, or any layer's `from_config`
