@@ -184,7 +184,7 @@ def test_unsplit_data_is_scored_on_the_photos_that_were_held_out(tmp_path):
     detector.save(tmp_path / "detector.keras")
     scored = tfdefect.evaluate(tmp_path / "detector.keras", data).photos
     assert [photo.path for photo in scored] == [photo.path for photo in labelled_photos(data, detector, "val")]
-    assert len(scored) == 2
+    assert 1 <= len(scored) <= 4  # a fifth on average, and at most twice that
 
 
 @pytest.mark.slow
