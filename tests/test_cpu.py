@@ -113,7 +113,7 @@ list(tfdefect.load(sys.argv[1]).detect([photo], tiles="off"))
 
 @needs_avx2
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["cstd-lite", "cstd", "cstd-plus", "ssd"])
+@pytest.mark.parametrize("name", ["cstd-lite", "cstd-plus", "ssd"])  # `cstd` has the convolutions of `cstd-plus`
 def test_one_photo_meets_no_reference_kernel_in_bare_tensorflow(tmp_path, name):
     metadata = write_untrained(small_config(name), tmp_path / "model")
     assert_no_reference_kernel("-c", SERVE_ONE, tmp_path / "model", *map(str, metadata.size))
