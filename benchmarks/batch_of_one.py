@@ -4,8 +4,6 @@ The exit code is 1 if one alone costs more than twice as much. ONEDNN_MAX_CPU_IS
 Runtime and LiteRT have no such switch.
 """
 
-from __future__ import annotations
-
 import sys
 import tempfile
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Wall time of every command and Python entry point, each in a new process."""
 
-from __future__ import annotations
-
 import statistics
 import subprocess
 import sys

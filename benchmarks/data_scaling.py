@@ -7,8 +7,6 @@ rescaled and re-encoded copy of another. Indexing reads only headers, so the pho
 Each measurement runs in a process of its own, with the files in the system's cache.
 """
 
-from __future__ import annotations
-
 import argparse
 import multiprocessing
 import resource

@@ -7,7 +7,7 @@ peers_python() {
     requirements="$(dirname "${BASH_SOURCE[0]}")/peers/requirements.txt"
     folder="${XDG_CACHE_HOME:-$HOME/.cache}/tfdefect-ci/peers"
     if ! cmp -s "$requirements" "$folder/requirements.txt"; then
-        python3.11 -m venv --clear "$folder" >&2 &&
+        "$TFDEFECT_TORCH_PYTHON" -m venv --clear "$folder" >&2 &&
             "$TFDEFECT_TORCH_PYTHON" -c "$packages" >"$("$folder/bin/python" -c "$packages")/torch.pth" &&
             "$folder/bin/python" -m pip install --quiet --no-compile --requirement "$requirements" >&2 &&
             cp "$requirements" "$folder/requirements.txt" || return

@@ -3,8 +3,6 @@
 Each mend uses the labels, so it is a ceiling, not a method (after TIDE: Bolya et al. 2020).
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,7 +56,7 @@ def main() -> None:
     photos = select_split(dataset)[1]
     detections = list(predictor.detect(read_photo(photo.path) for photo in photos))
 
-    rows, mended = [], list(map(mends, detections, photos))
+    rows, mended = [], list(map(mends, detections, photos, strict=True))
     for name in mended[0]:
         scores = quick_score(photos, [each[name] for each in mended], dataset.classes)
         rows.append({"mend": name, "mAP50": 100 * (scores["map50"] or 0), "AP50-95": 100 * (scores["ap"] or 0)})
@@ -67,7 +65,7 @@ def main() -> None:
     boxes = np.concatenate([photo.annotations.boxes for photo in photos])
     band = np.digitize(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)), SIDES) - 1
     confident = (found[found.scores >= 0.05] for found in detections)
-    best = np.concatenate([same.max(axis=0, initial=0) for same, _ in map(overlaps, confident, photos)])
+    best = np.concatenate([same.max(axis=0, initial=0) for same, _ in map(overlaps, confident, photos, strict=True)])
     rows = [
         {
             "side, px": f"{SIDES[index]} to {SIDES[index + 1]}",

@@ -4,8 +4,6 @@ INT8 is calibrated on the training split, and everything is scored on the valida
 network on one input, without reading the photo, resizing or NMS.
 """
 
-from __future__ import annotations
-
 import itertools
 import os
 import tempfile

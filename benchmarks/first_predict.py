@@ -1,7 +1,5 @@
 """The wait for one photo's result: with an empty cache against bare TensorFlow, and later against an export."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import statistics

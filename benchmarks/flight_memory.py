@@ -4,8 +4,6 @@ The flights repeat the photos of a folder under new names. Small photos and a sm
 leave the least to hide growth behind. Each job runs in a process of its own and writes all its outputs.
 """
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

@@ -1,7 +1,5 @@
 """Images a second from tf.data alone: decoding every photo, and from its cache, as after a run's first epoch."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from benchmarks.peers.timing import seconds_per_call

@@ -3,8 +3,6 @@
 All also look at the photo whole. SAHI keeps its own threshold; we work down to our score floor, which is more.
 """
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 

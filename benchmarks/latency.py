@@ -4,8 +4,6 @@ All see the validation photos at the input size of our first model, and our scor
 their usual threshold of 0.25, and we down to our score floor, which is more work.
 """
 
-from __future__ import annotations
-
 import json
 import tempfile
 from collections.abc import Sequence

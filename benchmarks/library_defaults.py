@@ -1,7 +1,5 @@
 """Each default that we override for speed on a CPU, against the library's own. A ratio above 1 is a gain."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Opening our models for the benchmarks that run on the CPU."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path

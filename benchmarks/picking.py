@@ -3,8 +3,6 @@
 A stopped benchmark continues where it was.
 """
 
-from __future__ import annotations
-
 import json
 import shutil
 from collections.abc import Mapping, Sequence

@@ -1,18 +1,15 @@
 """Measuring under settings that a library reads only once."""
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
-from typing import TypeVar
 from unittest.mock import patch
 
-Result = TypeVar("Result")
 
-
-def in_new_process(environment: Mapping[str, str], function: Callable[..., Result], *arguments: object) -> Result:
+def in_new_process[Result](
+    environment: Mapping[str, str], function: Callable[..., Result], *arguments: object
+) -> Result:
     """Call `function` on the CPU, with these variables added to the environment."""
     with (
         patch.dict(os.environ, {"CUDA_VISIBLE_DEVICES": "-1", **environment}),

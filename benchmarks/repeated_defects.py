@@ -4,8 +4,6 @@ Each labelled photo is seen again through random warps and exposures: as three p
 of the boxes are missed. Nothing has a position, so only the pictures keep defects apart. A warp has no parallax.
 """
 
-from __future__ import annotations
-
 import shutil
 import time
 from collections.abc import Iterator

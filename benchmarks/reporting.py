@@ -1,7 +1,5 @@
 """The arguments and the output that all benchmarks share."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import platform

@@ -1,7 +1,5 @@
 """Running a peer's script in its own environment, which `environments.sh` builds."""
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

@@ -4,8 +4,6 @@ Our step is whole: augmentation, assignment, loss, clipping, update and weight a
 and an update. Inference is the network alone on both sides. PyTorch runs at its fastest precision and memory layout.
 """
 
-from __future__ import annotations
-
 import argparse
 import tempfile
 import time

@@ -4,8 +4,6 @@ Both clocks start with the process, so imports, reading the data and compiling c
 every peer, after the peer has ended. A peer's result is kept in --out and used again, until you delete its folder.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import shutil

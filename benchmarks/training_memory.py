@@ -3,8 +3,6 @@
 python benchmarks/training_memory.py [--photos 40] [--epochs 5] [--side 256] [--cache-megabytes 8]
 """
 
-from __future__ import annotations
-
 import argparse
 import re
 import subprocess

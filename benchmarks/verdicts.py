@@ -1,7 +1,5 @@
 """How many defective photos pass as clean: by cross-validated thresholds, and on photos unlike the model's own."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Accuracy and cost of each way of seeing a photo, and of the same photos joined into frames to make them far."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import yaml
 from lxml import etree
@@ -10,7 +10,7 @@ from lxml import etree
 from tfdefect.errors import UserError
 from tfdefect.limits import MAX_LABEL_BYTES, MAX_YAML_BYTES, read_bytes
 
-Element: TypeAlias = etree._Element
+type Element = etree._Element
 _XML_PARSER = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(
     ("0", "0.0", "false", "no", "", "unspecified"), False

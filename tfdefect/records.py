@@ -1,7 +1,5 @@
 """Framework-free records. Boxes are float32 xyxy in continuous pixels of the upright photo; labels run 0..K-1."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections import Counter

@@ -14,7 +14,7 @@ class _Entry:
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def __get__(self, run: "RunFolder", _: type) -> Path:
+    def __get__(self, run: RunFolder, _: type) -> Path:
         return run.path / self.name
 
 

@@ -1,7 +1,5 @@
 """What a photo's detections say about it. Prediction and evaluation both decide here."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

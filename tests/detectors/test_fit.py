@@ -101,12 +101,12 @@ def test_new_thresholds_are_stored_beside_the_same_weights(fitted, saved, tmp_pa
     store_metadata(file := shutil.copyfile(saved, tmp_path / "copy.keras"), metadata)
     detector = keras.saving.load_model(file)
     assert detector.metadata == metadata and detector.optimizer.iterations.numpy() == 120
-    assert all(map(np.array_equal, detector.network.get_weights(), fitted[0].network.get_weights()))
+    assert all(map(np.array_equal, detector.network.get_weights(), fitted[0].network.get_weights(), strict=True))
 
 
 def test_a_new_detector_starts_from_a_saved_one(fitted, saved):
     detector = new_detector({"train.start_from": saved})
-    assert all(map(np.array_equal, detector.network.get_weights(), fitted[0].network.get_weights()))
+    assert all(map(np.array_equal, detector.network.get_weights(), fitted[0].network.get_weights(), strict=True))
 
 
 def test_a_bare_network_and_a_damaged_file_are_refused_by_name(fitted, saved, tmp_path):

@@ -65,4 +65,11 @@ def test_csv_logger_and_mlflow_hold_the_runs_history(stopped, mlflow):
 def test_model_checkpoint_saves_a_detector_with_the_averaged_weights(stopped):
     detector = tfdefect.load_detector(stopped.path.parent / "epoch-3.keras")
     assert detector.metadata.classes == tfdefect.load_detector(stopped).metadata.classes == stopped.evaluation.classes
-    assert all(map(np.array_equal, detector.network.get_weights(), keras.saving.load_model(stopped.last).get_weights()))
+    assert all(
+        map(
+            np.array_equal,
+            detector.network.get_weights(),
+            keras.saving.load_model(stopped.last).get_weights(),
+            strict=True,
+        )
+    )

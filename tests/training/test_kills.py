@@ -60,7 +60,7 @@ def test_a_run_that_is_killed_and_moved_ends_as_an_unbroken_one(scenes, tmp_path
     assert_same_state(unbroken, moved)
     for name in ("best.keras", "last.keras"):
         expected, found = (keras.saving.load_model(run / name).get_weights() for run in (unbroken, moved))
-        assert all(map(np.array_equal, expected, found))
+        assert all(map(np.array_equal, expected, found, strict=True))
     expected, found = (json.loads((run / "metrics.json").read_text()) for run in (unbroken, moved))
     assert found == expected
     epochs = list(range(1, EPOCHS + 1))

@@ -137,8 +137,8 @@ def test_the_best_weights_outlive_a_crash_and_later_worse_epochs(rig, tmp_path):
     progress = rig.train(tmp_path, validate=look)
     assert (progress.best_epoch, progress.best_score) == (2, 0.9)
     best = [progress.best_weights[path] for path in rig.step.averaged_weights]
-    assert all(map(np.array_equal, best, seen[2]))
-    assert not all(map(np.array_equal, best, seen[3]))
+    assert all(map(np.array_equal, best, seen[2], strict=True))
+    assert not all(map(np.array_equal, best, seen[3], strict=True))
 
 
 def test_a_full_disk_keeps_the_last_good_state(rig, unbroken, tmp_path, room_for):

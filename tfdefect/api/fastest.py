@@ -77,7 +77,7 @@ def _open_cached(record: Path, model: Path) -> tuple[Runtime, Metadata] | None:
     chosen = record.read_text(encoding="utf-8", errors="replace")
     try:
         return open_model(model if chosen == SAVED_MODEL else record.with_name(chosen))
-    except (UserError, ValueError):
+    except UserError, ValueError:
         return None  # the cache is damaged, so choose afresh
 
 

@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
     return conclude(predictor.predict(arguments.photos, arguments.out, **options), arguments.out)
 
 
-def conclude(inspection: "Inspection", out: Path) -> int:
+def conclude(inspection: Inspection, out: Path) -> int:
     """Print the outcome, and return its exit code."""
     tables = ", ".join(str(out / name) for name in (DEFECTS_CSV, PHOTOS_CSV, DETECTIONS_CSV))
     print(f"{inspection}\n\nReport: {out / REPORT}\nTables: {tables}")

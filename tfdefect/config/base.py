@@ -46,7 +46,7 @@ class Config(Settings):
         """A copy with `model.size` decided, given [P,2] heights and widths."""
         return self
 
-    def with_anchors_for(self, box_sizes: np.ndarray, source: "Config | None") -> Self:
+    def with_anchors_for(self, box_sizes: np.ndarray, source: Config | None) -> Self:
         """A copy with its anchors decided, given [N,2] sizes in input pixels and any model whose head it inherits."""
         return self
 

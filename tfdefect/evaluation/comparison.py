@@ -1,7 +1,5 @@
 """Several models on the same photos: paired differences from the first, and the defects gained and lost."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

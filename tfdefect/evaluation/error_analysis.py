@@ -109,7 +109,7 @@ def inspection_metrics(
     defective = statuses[[(is_defect[gt.labels] & ~gt.ignore).any() for gt in annotations]]
 
     def totals(per_class: Sequence[ClassMatches], thresholds: np.ndarray) -> list[int]:
-        rows = list(map(counts_at, compress(per_class, is_defect), thresholds[is_defect]))
+        rows = list(map(counts_at, compress(per_class, is_defect), thresholds[is_defect], strict=True))
         return [sum(int(row[key] or 0) for row in rows) for key in ("found", "missed", "false_alarms")]
 
     found, missed, false_alarms = totals(matches, criteria.thresholds)

@@ -41,7 +41,7 @@ class ClassMatches:
     def num_gt(self) -> int:
         return len(self.gt_scores)
 
-    def subset(self, photo_mask: np.ndarray) -> "ClassMatches":
+    def subset(self, photo_mask: np.ndarray) -> ClassMatches:
         """The matches in the photos that a bool array [num_photos] selects."""
         keep, keep_gt = photo_mask[self.photo_indices], photo_mask[self.gt_photo_indices]
         return ClassMatches(

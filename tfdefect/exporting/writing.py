@@ -64,7 +64,7 @@ def _converting(source: ExportSource, title: str) -> Iterator[None]:
     try:
         with muted():
             yield
-    except (UserError, OSError):
+    except UserError, OSError:
         raise
     except Exception as error:  # each converter has error classes of its own, with no common base
         raise UserError(f"{source.path} could not be converted for {title}: {str(error)[:1000]}") from error

@@ -43,7 +43,7 @@ class Sample:
 
 def detect_sources(
     detect: DetectFn, job: Job, sources: Iterable[tuple[MediaSource, int]]
-) -> Generator[tuple[Sample, PhotoResult], None, None]:
+) -> Generator[tuple[Sample, PhotoResult]]:
     """Run `detect` on each (source, first frame), decoding ahead in threads."""
     criteria, decode = job.criteria, partial(_decode_photo, Viewer(job.model, job.tiles))
     pending: deque[Sample] = deque()

@@ -1,7 +1,5 @@
 """A very large photo at half size. Most of its views shrink it anyway, and a JPEG decodes far quicker at that size."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial

@@ -64,7 +64,7 @@ def _webp_has_unused_data(data: bytes, pixels: np.ndarray) -> bool:
             try:
                 with Image.open(io.BytesIO(data[: end - _WEBP_TAIL] + inverted + data[end:])) as image:
                     return np.array_equal(np.asarray(image.convert("RGB")), pixels)
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 return False
         start = end + end % 2
     return False

@@ -125,7 +125,7 @@ def _is_page(image: Any, index: int, size: tuple[int, int]) -> bool:
         return False
     try:
         image.seek(index)
-    except (ValueError, SyntaxError):  # editors drop the further pictures, and keep their index
+    except ValueError, SyntaxError:  # editors drop the further pictures, and keep their index
         return False
     return bool(image.size == size and image.mode == "RGB")  # the others are previews, depth maps and gain maps
 
@@ -167,7 +167,7 @@ def _open_image(file: Path | io.BytesIO, size: int, name: str) -> Iterator[Image
         raise UserError(f"{name}: larger than the limit of {MAX_PIXELS // 10**6} megapixels") from error
     except UnidentifiedImageError as error:
         raise UserError(f"{name}: not a readable JPEG, PNG, BMP, TIFF or WebP photo") from error
-    except (UserError, MemoryError):
+    except UserError, MemoryError:
         raise
     except Exception as error:  # what Pillow raises for a damaged file differs by format and by version
         raise UserError(f"{name}: cut short or damaged ({error})") from error
@@ -182,7 +182,7 @@ def _orientation(image: Image.Image) -> int:
     exif = Image.Exif()
     try:
         exif.load(block)
-    except (SyntaxError, struct.error):
+    except SyntaxError, struct.error:
         return 1  # viewers, and so labelling tools, show such a photo as it is stored
     orientation = exif.get(ExifTags.Base.Orientation)
     return orientation if orientation in ORIENTATION_STEPS else 1

@@ -133,7 +133,7 @@ def _degrees(parts: Any, hemisphere: Any, positive: str, negative: str) -> float
 def _number(value: Any) -> float | None:
     try:
         number = float(value)
-    except (TypeError, ValueError, ZeroDivisionError):
+    except TypeError, ValueError, ZeroDivisionError:
         return None
     return number if math.isfinite(number) else None
 

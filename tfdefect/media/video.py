@@ -49,7 +49,7 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def read_frames(path: Path, every: int = 1, start: int = 0) -> Generator[Frame, None, None]:
+def read_frames(path: Path, every: int = 1, start: int = 0) -> Generator[Frame]:
     """The intact frames from `start` whose number is a multiple of `every`.
 
     Then a UserError if any of the video was lost, or `PartlyRead` if an intact part could not be read.

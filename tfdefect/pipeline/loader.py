@@ -71,7 +71,7 @@ def _batches(
 
     def example(*arguments: tf.Tensor) -> Batch:
         values = tf.numpy_function(lambda *values: load(*map(int, values)), arguments, types)
-        image, extent, *targets = map(tf.ensure_shape, values, shapes)
+        image, extent, *targets = [tf.ensure_shape(*pair) for pair in zip(values, shapes, strict=True)]
         return Batch(image, extent, Targets(*targets))
 
     examples = numbers.map(example, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)

@@ -149,7 +149,7 @@ def _find_font(text: str) -> str | None:
     for font in installed:
         try:
             face = ft2font.FT2Font(font.fname)
-        except (OSError, RuntimeError):  # removed since Matplotlib listed it
+        except OSError, RuntimeError:  # removed since Matplotlib listed it
             continue
         if all(face.get_char_index(ord(character)) for character in text):
             return font.fname

@@ -58,7 +58,7 @@ def restore_checkpoint(folder: Path, variables: Mapping[str, Any]) -> Progress:
     for path in list_checkpoints(folder):
         try:
             arrays, values = read_checkpoint(path)
-        except (SafetensorError, KeyError, ValueError):
+        except SafetensorError, KeyError, ValueError:
             log.warning("%s is damaged; trying the checkpoint before it.", path)
             damaged.append(path)
             continue

@@ -27,7 +27,7 @@ def step_inputs(
     ]
     datasets.append(_settings(schedule, first_step))
     if tuple(devices) != ("CPU:0",):
-        datasets = list(map(prefetch_to, (*devices, devices[0]), datasets))
+        datasets = list(map(prefetch_to, (*devices, devices[0]), datasets, strict=True))
     *batches, settings = map(iter, datasets)
     return zip(zip(*batches, strict=False), settings, strict=False)
 
@@ -37,6 +37,6 @@ def _settings(schedule: Schedule, first_step: int) -> tf.data.Dataset:
 
     def at(step: tf.Tensor) -> StepSettings:
         values = tf.numpy_function(lambda number: schedule.at(int(number)), [step], [each.dtype for each in example])
-        return StepSettings(*map(tf.ensure_shape, values, (each.shape for each in example)))
+        return StepSettings(*[tf.ensure_shape(value, each.shape) for value, each in zip(values, example, strict=True)])
 
     return tf.data.Dataset.range(first_step, schedule.steps).map(at)

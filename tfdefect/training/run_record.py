@@ -42,7 +42,7 @@ class Plan:
 def read_record(run: RunFolder) -> RunRecord:
     try:
         return RunRecord.model_validate_json(run.record.read_bytes())
-    except (OSError, ValidationError):
+    except OSError, ValidationError:
         raise UserError(f"{run.record}: missing, damaged, or written by a newer tfdefect") from None
 
 
@@ -106,7 +106,7 @@ def read_plan(run: RunFolder) -> Plan:
     try:
         splits = json.loads(run.splits.read_bytes())
         _data_differences(splits, splits)  # which reads every field that is needed later
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         raise UserError(f"{run.splits}: missing or damaged") from None
     return Plan(read_config(run.config), splits, record.data)
 

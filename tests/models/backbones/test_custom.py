@@ -90,7 +90,7 @@ def test_its_frozen_layers_and_regularizers_are_honoured(tmp_path):
     for frozen in (True, False):
         step(two_object_batch((64, 64)), settings, frozen)
     before, after = model.get_weights(), step.detector.backbone.get_weights()
-    assert all(map(np.array_equal, before[:4], after[:4]))
+    assert all(map(np.array_equal, before[:4], after[:4], strict=True))
     np.testing.assert_allclose(after[4], before[4] * (1 - 1e-5 * 2 * 1e4), atol=1e-3)
 
 

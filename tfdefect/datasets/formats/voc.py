@@ -112,7 +112,7 @@ def _to_xml(photo: Photo, class_names: Sequence[str]) -> Element:
     root, objects = E.annotation(E.filename(photo.name), size), photo.annotations
     for box, label, ignore in zip(objects.boxes, objects.labels, objects.ignore, strict=True):
         values = (np.format_float_positional(value, trim="-") for value in box)
-        corners = map(E, ("xmin", "ymin", "xmax", "ymax"), values)
+        corners = map(E, ("xmin", "ymin", "xmax", "ymax"), values, strict=True)
         try:
             root.append(E.object(E.name(class_names[label]), E.difficult(str(int(ignore))), E.bndbox(*corners)))
         except ValueError as error:

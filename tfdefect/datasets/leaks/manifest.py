@@ -56,7 +56,7 @@ def splits_of_model(model: str | os.PathLike[str] | None) -> SplitRecord | None:
         try:
             for entry in (*_training_entries(record), *record["splits"]["val"]):
                 _ = entry["name"], entry["photo"], base64.b64decode(entry["thumbnail"])
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise UserError(f"{run.splits}: damaged") from None
         return record
     with suppress(OSError, ValueError, KeyError, zipfile.BadZipFile):  # what is wrong is for `load` to say

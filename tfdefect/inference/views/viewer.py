@@ -1,7 +1,5 @@
 """A model's way of seeing a photo: whole, with tiles, or coarse to fine."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
