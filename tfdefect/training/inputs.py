@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from tfdefect.pipeline.batch import Batch
@@ -33,7 +34,7 @@ def step_inputs(
 
 
 def _settings(schedule: Schedule, first_step: int) -> tf.data.Dataset:
-    example = schedule.at(0)
+    example = [np.asarray(value) for value in schedule.at(0)]
 
     def at(step: tf.Tensor) -> StepSettings:
         values = tf.numpy_function(lambda number: schedule.at(int(number)), [step], [each.dtype for each in example])
