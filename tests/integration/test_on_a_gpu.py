@@ -107,6 +107,8 @@ def test_a_large_network_serves_one_photo_as_its_source_does(device, tmp_path):
 
 
 @pytest.mark.parametrize("format", ["savedmodel", *FORMATS])
-def test_it_exports(resumed, tmp_path, format):
+def test_it_exports(resumed, device, tmp_path, format):
+    if device == "CPU" and format != "savedmodel":
+        pytest.skip("test_presets.py converts on a CPU")
     done = run(*COMMAND, "export", resumed[0].path, "--format", format, "--out", tmp_path)
     assert "Against the source" in done.stdout and any(tmp_path.iterdir())

@@ -1,6 +1,7 @@
-"""Every network and loss in the papers' tables takes a training step and exports."""
+"""Every network and loss in the papers' tables takes a training step and exports.
 
-from itertools import product
+The presets' own networks are left to `test_step.py` and `test_presets.py`.
+"""
 
 import keras
 import numpy as np
@@ -15,17 +16,13 @@ from tfdefect.training.schedule import Schedule
 
 SLIM = {"model.neck_width": 16, "model.neck_depth": 1, "model.head_width": 16, "model.head_depth": 1}
 CSTD = [
-    *({"model.backbone": name} for name in ("swin_t", "resnet50", "vgg16", "darknet53")),
+    *({"model.backbone": name} for name in ("resnet50", "vgg16", "darknet53")),
     {"model.backbone": "tiny", "model.head": "plain", "loss.class_cost": False, "loss.mu": 10},
     {"model.backbone": "tiny", "model.head": "coupled", "loss.confidence_cost": False, "loss.beta": 0},
 ]
 SSD = [
-    {"model.fusion": fusion, "model.cbam": cbam, "loss.focal": focal, "train.batch_size": 1}
-    for fusion, cbam, focal in [
-        *product((False, True), ((), ("F3", "F4")), [True]),
-        (True, ("F1", "F2"), True),
-        (False, (), False),  # the loss sees only the outputs, so one network serves
-    ]
+    {"model.fusion": fusion, "model.cbam": cbam, "train.batch_size": 1}
+    for fusion, cbam in [(False, ("F3", "F4")), (True, ()), (True, ("F1", "F2"))]
 ]
 VARIANTS = [("cstd", SLIM | settings) for settings in CSTD] + [("ssd", settings) for settings in SSD]
 
@@ -43,9 +40,8 @@ def test_variant_steps_and_exports(name, settings, tmp_path):
     assert np.mean(moved) > 0.7  # a level without positives has no box gradient
 
     detector = build_detector(config, 2, step.averaged)
-    if settings.get("loss.focal", True):  # the loss leaves no trace in an export, so each network is exported once
-        metadata = default_metadata(config, ("a", "b"), ("b",))
-        write_saved_model(detector, metadata, batch.images[0].numpy(), tmp_path / "saved_model")
+    metadata = default_metadata(config, ("a", "b"), ("b",))
+    write_saved_model(detector, metadata, batch.images[0].numpy(), tmp_path / "saved_model")
     detector.network.save(tmp_path / "best.keras")
     reloaded = build_detector(config, 2, tfdefect.load_network(tmp_path))
     np.testing.assert_array_equal(reloaded.dense(batch.images)[1], detector.dense(batch.images)[1])

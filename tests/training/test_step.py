@@ -114,7 +114,8 @@ def test_frozen_weights_stay_bit_identical_and_move_once_released(name):
 
 
 @pytest.mark.parametrize(
-    "name", [name if name == "demo" else pytest.param(name, marks=pytest.mark.slow) for name in PRESETS]
+    "name",  # cstd-plus has cstd's network and demo's losses
+    [name if name == "demo" else pytest.param(name, marks=pytest.mark.slow) for name in PRESETS if name != "cstd-plus"],
 )
 def test_each_preset_overfits_a_few_images(name):
     ssd = name.startswith("ssd")
