@@ -12,7 +12,8 @@ from typing import Literal
 import numpy as np
 
 # Those that this process may use; in a container there can be far fewer than the machine has.
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# PYTHON_CPU_COUNT lowers it, as it does for each worker on Ray.
+CORES = os.process_cpu_count() or 1
 
 ONEDNN_SWITCH = "TF_ENABLE_ONEDNN_OPTS"
 

@@ -7,3 +7,7 @@ class UserError(Exception):
 
 class PartlyRead(UserError):
     """A file is intact, but holds more pages or streams than were read."""
+
+
+class StorageError(UserError):
+    """A request to a bucket failed, also when its library tried again. A later one may succeed."""

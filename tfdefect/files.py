@@ -13,16 +13,19 @@ from filelock import FileLock, Timeout
 
 from tfdefect.errors import UserError
 from tfdefect.output_folder import holds_our_pictures
+from tfdefect.urls import parse_location
 
 LOCK = ".lock"
 PARTIAL_PREFIX = ".partial-"
 PREVIOUS_PREFIX = ".previous-"
+HIDDEN_FOLDERS = ".", "__MACOSX"  # how their names start
 MAX_NAME_BYTES = 255
 NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
 
 
 def as_paths(paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
-    return tuple(os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths))
+    """One or several paths or URLs, as locations."""
+    return tuple(map(parse_location, [paths] if isinstance(paths, str | os.PathLike) else paths))
 
 
 def walk(folder: str | Path, on_error: Callable[[OSError], None]) -> Iterator[tuple[str, list[str]]]:
@@ -33,7 +36,7 @@ def walk(folder: str | Path, on_error: Callable[[OSError], None]) -> Iterator[tu
             subfolders.clear()
             continue
         visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith(HIDDEN_FOLDERS))
         yield parent, sorted(name for name in names if not name.startswith("."))
 
 

@@ -26,7 +26,15 @@ SUMMARIES = (
     *(CVAT, LABEL_STUDIO, LABEL_STUDIO_CONFIG, REPORT),
 )
 
+# The output folder of a job on Ray has some of those summaries, and an output folder like the above for each flight.
+SEASON = "season.json"
+FLIGHTS = "flights"
+FLIGHTS_CSV = "flights.csv"
+
+# Folders that are never input, each with the file beside it that shows it to be ours.
+PICTURE_FOLDER_MARKERS = dict.fromkeys(PICTURES, JOURNAL) | {FLIGHTS: SEASON}
+
 
 def holds_our_pictures(folder: Path) -> bool:
-    """Whether these are a job's crops, previews or annotated copies, which are never input."""
-    return folder.name in PICTURES and (folder.parent / JOURNAL).exists()
+    """Whether these are a job's crops, previews or annotated copies."""
+    return folder.name in PICTURE_FOLDER_MARKERS and (folder.parent / PICTURE_FOLDER_MARKERS[folder.name]).exists()

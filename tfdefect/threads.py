@@ -29,10 +29,10 @@ def parallel_map[Item, Result](
 
 
 def map_with_progress[Item, Result](
-    function: Callable[[Item], Result], items: Sequence[Item], description: str
+    function: Callable[[Item], Result], items: Sequence[Item], description: str, workers: int = 0
 ) -> list[Result]:
     """`function` of each photo, for results that are small, with a progress bar if that takes long."""
-    results = parallel_map(function, items, min(8, CORES), ahead=256)
+    results = parallel_map(function, items, workers or min(8, CORES), ahead=256)
     return list(tqdm(results, description, len(items), False, unit="photo", delay=2, disable=None))
 
 

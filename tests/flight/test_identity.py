@@ -11,7 +11,7 @@ from tests.support.flights import BROKEN, INSULATOR, counting_predictor, numbere
 from tests.support.label_files import Sample, make, read
 from tests.support.painted import paint, predictor
 from tfdefect.errors import UserError
-from tfdefect.flight.running import merge_shards
+from tfdefect.flight.merging import merge_shards
 
 
 def fly(folder, *photos):

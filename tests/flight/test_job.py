@@ -17,7 +17,7 @@ from tfdefect import output_folder
 from tfdefect.cli.main import main
 from tfdefect.errors import UserError
 from tfdefect.files import LOCK
-from tfdefect.flight.running import merge_shards
+from tfdefect.flight.merging import merge_shards
 from tfdefect.limits import PRE_NMS_TOP_K
 from tfdefect.metadata import Review
 from tfdefect.threads import parallel_map, prefetch

@@ -4,7 +4,6 @@ import logging
 import os
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 from tfdefect.api.evaluate import score_model
@@ -19,7 +18,9 @@ from tfdefect.evaluation.summary import percent
 from tfdefect.evaluation.thresholds import describe_choice
 from tfdefect.exporting.stored_metadata import store_metadata
 from tfdefect.inference.starter import is_starter
+from tfdefect.storage.downloads import local_model
 from tfdefect.tables import notebook_html, text_table
+from tfdefect.urls import local_path
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,8 @@ def calibrate(
     Example:
         >>> print(tfdefect.calibrate("runs/demo", "autumn-photos", recall=0.95))
     """
-    path, given = Path(model), {"detect.recall": recall, "detect.max_passed": max_passed}
+    path = local_model(model) if dry_run else local_path(model)  # which is changed in place
+    given = {"detect.recall": recall, "detect.max_passed": max_passed}
     goal = preset("demo").with_settings({key: value for key, value in given.items() if value is not None}).detect
     if is_starter(path) and not dry_run:
         raise UserError("The starter is part of the package. Calibrate a copy, made by `tfdefect export starter`.")

@@ -21,6 +21,7 @@ from tfdefect.reports.data_tables import class_table, split_table
 from tfdefect.reports.drawing import draw_labels
 from tfdefect.tables import notebook_html, text_table
 from tfdefect.training.resolve import resolve_config
+from tfdefect.urls import local_path
 from tfdefect.verdicts import describe_classes
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class DataCheck:
         return data_plots(self.dataset, self.box_stats) if self.box_stats else {}
 
     def write_page(self, path: str | os.PathLike[str], title: str = "Data check") -> Path:
-        return write_data_page(Path(path), title, self.dataset, self.problems, self.box_stats)
+        return write_data_page(local_path(path), title, self.dataset, self.problems, self.box_stats)
 
     def __repr__(self) -> str:
         tables = [split_table(self.dataset), class_table(self.dataset, self.box_stats)] if self.dataset.splits else []

@@ -15,6 +15,8 @@ from tfdefect.datasets.loading import DataPaths
 from tfdefect.errors import UserError
 from tfdefect.evaluation.comparison import Comparison, compare_evaluations
 from tfdefect.inference.views.viewer import Tiles
+from tfdefect.storage.mirror import output_location
+from tfdefect.urls import is_url, parse_location
 
 log = logging.getLogger(__name__)
 
@@ -70,9 +72,12 @@ def compare(
     if out is not None:
         from tfdefect.reports.evaluation_page import write_comparison
 
-        write_comparison(Path(out), comparison, f"Comparison on the {split} split")
+        with output_location(out) as folder:
+            write_comparison(folder, comparison, f"Comparison on the {split} split")
     return comparison
 
 
 def _name(model: Model, number: int) -> str:
-    return f"model {number}" if isinstance(model, TrainedModel) else str(Path(model))
+    if isinstance(model, TrainedModel):
+        return f"model {number}"
+    return location if is_url(location := parse_location(model)) else str(Path(location))

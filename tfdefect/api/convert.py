@@ -10,19 +10,21 @@ from tfdefect.datasets.checks import verify_dataset
 from tfdefect.datasets.formats import WRITERS
 from tfdefect.datasets.loading import DataPaths, index_dataset
 from tfdefect.datasets.problems import UNREADABLE_PHOTOS
-from tfdefect.files import MAX_NAME_BYTES, fit_name, new_folder
+from tfdefect.files import MAX_NAME_BYTES, fit_name
 from tfdefect.media.photos import PHOTO_SUFFIXES, copy_upright
 from tfdefect.records import Dataset, Photo
+from tfdefect.storage.mirror import new_folder_at
 from tfdefect.threads import map_with_progress
+from tfdefect.urls import Location
 
 
-def convert_dataset(paths: DataPaths, to: str, out: Path, **options: Any) -> Dataset:
+def convert_dataset(paths: DataPaths, to: str, out: Location, **options: Any) -> Dataset:
     """Write the data set to the new or empty folder `out`, and return it. A failure leaves no partial output."""
-    with new_folder(out) as folder:
+    with new_folder_at(out) as folder:
         return _convert(paths, to, folder, out, options)
 
 
-def _convert(paths: DataPaths, to: str, folder: Path, out: Path, options: dict[str, Any]) -> Dataset:
+def _convert(paths: DataPaths, to: str, folder: Path, out: Location, options: dict[str, Any]) -> Dataset:
     dataset, problems = verify_dataset(paths, **options)
     has_photos = bool(dataset.splits)
     damaged = any(problem.kind == UNREADABLE_PHOTOS for problem in problems)

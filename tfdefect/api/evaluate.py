@@ -23,10 +23,14 @@ from tfdefect.evaluation.results_file import read_results
 from tfdefect.inference.pyramid import read_picture
 from tfdefect.inference.views.viewer import Tiles, Viewer, check_tiles
 from tfdefect.metadata import Metadata
-from tfdefect.output_folder import JOURNAL
+from tfdefect.output_folder import JOURNAL, SEASON
 from tfdefect.records import Dataset, Examined, Photo, relabel
 from tfdefect.run_folder import RunFolder, run_of
+from tfdefect.storage import filesystem
+from tfdefect.storage.downloads import local_copy, local_model
+from tfdefect.storage.mirror import output_location
 from tfdefect.threads import parallel_map
+from tfdefect.urls import absolute_location, is_url
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +70,9 @@ def evaluate(
     if (model is None) == (predictions is None):
         raise UserError("Give either a model or --predictions.")
     check_request(threshold, tiles, out)
+    if not (model is None or isinstance(model, TrainedModel)):
+        model = local_model(model)
+    results = None if predictions is None else local_copy(predictions)
     dataset = load_labelled(data, layout)
     source = model.source if isinstance(model, TrainedModel) else model
     run, record = run_of(source) if source else None, splits_of_model(source)
@@ -76,7 +83,7 @@ def evaluate(
         notes.append(f"The data has no {split} split, so these are the photos that the run held out.")
 
     if model is None:
-        path = Path(str(predictions))
+        path = Path(str(results))
         evaluation, name = _score_results(path, dataset, split, threshold, defect_classes), path.name
     else:
         predictor = model if isinstance(model, TrainedModel) else load(Path(model))
@@ -88,7 +95,8 @@ def evaluate(
 
         log.info("Writing the report.")
         history = run.read_history() if run and run.history.is_file() else None
-        write_evaluation(Path(out), evaluation, history=history, title=f"{name} on the {split} split")
+        with output_location(out) as folder:
+            write_evaluation(folder, evaluation, history=history, title=f"{name} on the {split} split")
     return evaluation
 
 
@@ -97,11 +105,15 @@ def check_request(threshold: float | None, tiles: Tiles, out: str | os.PathLike[
         raise UserError(f"The threshold is a score from 0 to 1, not {threshold}.")
     check_tiles(tiles)
     if out is not None:
-        if RunFolder(Path(out)).record.exists():
+        location = absolute_location(out)
+        if filesystem.exists(f"{location}/{RunFolder(Path()).record}"):
             raise UserError(f"{out} is a run folder, whose own report would be lost. Choose another --out.")
-        if (Path(out) / JOURNAL).exists():
+        if any(filesystem.exists(f"{location}/{name}") for name in (JOURNAL, SEASON)):
             raise UserError(f"{out} holds a flight, whose report would be lost. Choose another --out.")
-        Path(out).mkdir(parents=True, exist_ok=True)
+        if is_url(location):
+            filesystem.require_writable(location)
+        else:
+            Path(location).mkdir(parents=True, exist_ok=True)
 
 
 def score_model(

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -19,7 +20,11 @@ from tfdefect.inference.runtimes import CONVERTED, FORMAT_NAMES, outputs_at
 from tfdefect.inference.runtimes.base import Precision, Runtime
 from tfdefect.inference.starter import announce_starter
 from tfdefect.run_folder import RunFolder
+from tfdefect.storage import filesystem
+from tfdefect.storage.downloads import local_model
+from tfdefect.storage.mirror import Mirror, open_mirror
 from tfdefect.training.run_record import data_of_run
+from tfdefect.urls import absolute_location, is_url
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +35,7 @@ MAX_DROPS: dict[Precision, float] = {"float32": 0.3, "float16": 0.3, "int8": 1.0
 class Export(os.PathLike[str]):
     """A checked export. It can be given wherever a model's path can."""
 
-    path: Path
+    path: Path  # of one in a bucket, a local copy
     deviation: Deviation
     source_map50: float | None = None  # fractions, where labelled photos were at hand
     map50: float | None = None
@@ -53,7 +58,7 @@ def export(
     Args:
         model: A run folder, a SavedModel, a saved detector (`.keras`) or `starter`.
         format: `savedmodel`, `onnx`, `openvino` or `litert`.
-        out: A new folder, or a file with the format's suffix.
+        out: A new folder, or a file with the format's suffix. Like `model` and `data`, it may be a URL.
         precision: `float32`, `float16` or `int8`.
         data: Labelled photos. INT8 is calibrated on their training split, and takes a run's own by default.
         max_drop: With `data`, the points of mAP50 that the export may lose on the validation split.
@@ -64,7 +69,27 @@ def export(
     Example:
         >>> tfdefect.export("runs/demo", "onnx", "exports/demo.onnx")
     """
-    model, out = Path(model), Path(os.path.abspath(out))  # noqa: PTH100 (`resolve` would follow a link)
+    location, path = absolute_location(out), local_model(model)
+    if is_url(location) and location.count("/") == 2:
+        raise UserError(f"{location} is a whole bucket. Name a new folder or file in it.")
+    if not is_url(location):
+        return _export(path, format, Path(location), precision, data, max_drop)
+    with open_mirror(location) as mirror:
+        # The export may be a folder, or one or two files, so it is uploaded from the folder above.
+        above = Mirror(mirror.path.parent, location.rpartition("/")[0])
+        for output in outputs_at(format, mirror.path):
+            if filesystem.exists(taken := f"{above.location}/{output.name}"):
+                raise UserError(f"{taken} already exists. Remove it, or choose another --out.")
+        shutil.rmtree(above.path)
+        result = _export(path, format, mirror.path, precision, data, max_drop)
+        model_file = CONVERTED[format].file_at(mirror.path) if format in CONVERTED else mirror.path / "saved_model.pb"
+        above.push(last=[model_file.relative_to(above.path).as_posix()])
+    return result
+
+
+def _export(
+    model: Path, format: str, out: Path, precision: Precision, data: DataPaths, max_drop: float | None
+) -> Export:
     _refuse_bad_request(model, format, out, precision)
     announce_starter(model)
     max_drop = MAX_DROPS[precision] if max_drop is None else max_drop

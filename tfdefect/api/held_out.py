@@ -13,6 +13,7 @@ from tfdefect.errors import UserError
 from tfdefect.files import as_paths
 from tfdefect.records import Dataset, Photo, with_unique_ids
 from tfdefect.run_folder import RunFolder, run_of
+from tfdefect.storage.downloads import local_data
 from tfdefect.training.run_record import data_of_run
 
 log = logging.getLogger(__name__)
@@ -21,10 +22,10 @@ log = logging.getLogger(__name__)
 def load_labelled(data: DataPaths, layout: Mapping[str, Any]) -> Dataset:
     """`load_dataset`, where a run folder stands for the photos that it held out, with today's labels."""
     log.info("Reading the labels.")
-    paths = as_paths(data)
+    paths = as_paths([*map(local_data, as_paths(data))])
     runs = [run for path in paths if (run := RunFolder(Path(path))).record.is_file()]
     if not runs:
-        return load_dataset(data, **layout)
+        return load_dataset(paths, **layout)
     if len(paths) > 1:
         raise UserError(f"{runs[0].path} is a run, which stands for its validation photos. Give it as the only --data.")
     paths, own_layout = data_of_run(runs[0], "Give its place with --data.")

@@ -8,16 +8,19 @@ from pathlib import Path
 
 from tfdefect.api.fastest import open_fastest
 from tfdefect.errors import UserError
-from tfdefect.flight.inputs import Inputs, list_sources, printable
+from tfdefect.flight.inputs import Inputs, list_sources
 from tfdefect.flight.inspection import Inspection
 from tfdefect.flight.results import Job
 from tfdefect.flight.running import check_options, run_job
+from tfdefect.flight.sources import printable
 from tfdefect.inference import starter
 from tfdefect.inference.loading import is_saved_model, open_model, saved_model_of
 from tfdefect.inference.predictor import Predictor
 from tfdefect.inference.runtimes import CONVERTED, outputs_at
 from tfdefect.inference.views.viewer import Tiles, Viewer
 from tfdefect.metadata import Metadata
+from tfdefect.storage.downloads import local_model
+from tfdefect.urls import absolute_location
 
 WEIGHT_SUFFIXES = {".safetensors", ".keras", *(each.weights_suffix or each.suffix for each in CONVERTED.values())}
 
@@ -40,8 +43,8 @@ class TrainedModel(Predictor):
         """Find defects in photos and videos.
 
         Args:
-            photos: A file, folder, glob, video or uint8 [H,W,3] RGB array, or a list of them.
-            out: A folder for the tables and the report. An interrupted job there is continued.
+            photos: A file, folder, glob, video, `.txt` list of paths or uint8 [H,W,3] RGB array, or a list of them.
+            out: A folder for the tables and the report. An interrupted job there is continued. Both may be URLs.
             threshold: Replaces the model's own confidence thresholds, for all classes or by name.
             tiles: `auto` (the model's own), `off`, `closer`, or the scale of tiles in input pixels per photo pixel.
             every: Of a video, one frame in this many is examined.
@@ -57,27 +60,19 @@ class TrainedModel(Predictor):
         check_options(tiles, every, shard)
         if annotate and out is None:
             raise UserError("Annotated copies need an output folder.")
+        location = None if out is None else absolute_location(out)
+        job = describe_job(self.metadata, self.source, threshold, tiles, every, digest=out is not None)
         sources, root = list_sources(photos)
-        Viewer(self.metadata, tiles)  # refuses views that this model cannot take, before a folder is claimed
-        job = Job(
-            format_version=2,
-            model=self.metadata,
-            weights=_weights_digest(self.source) if self.source and out else "",
-            model_name=printable(self.source.name) if self.source else "",
-            thresholds=_thresholds(self.metadata, threshold),
-            tiles=tiles,
-            every=every,
-            root=root,
-            shard=shard,
+        return run_job(
+            self.detect, job.model_copy(update={"root": root, "shard": tuple(shard)}), sources, location, annotate
         )
-        return run_job(self.detect, job, sources, None if out is None else Path(out).absolute(), annotate)
 
 
 def load(model: str | os.PathLike[str], *, fastest: bool = False) -> TrainedModel:
     """Open a trained model for prediction.
 
     Args:
-        model: A run folder, an export, a saved detector (`.keras`) or `starter`.
+        model: A run folder, an export, a saved detector (`.keras`) or `starter`, as a path or a URL.
         fastest: Convert all but an export, once, for the fastest installed runtime.
 
     Returns:
@@ -86,10 +81,34 @@ def load(model: str | os.PathLike[str], *, fastest: bool = False) -> TrainedMode
     Example:
         >>> model = tfdefect.load("runs/demo", fastest=True)
     """
-    path = Path(model)
-    starter.announce_starter(path)
-    source = starter.FOLDER if starter.is_starter(path) else path.absolute()
-    return TrainedModel(*(open_fastest if fastest else open_model)(path), source=source)
+    starter.announce_starter(path := local_model(model))
+    return TrainedModel(*(open_fastest if fastest else open_model)(path), source=source_of(path))
+
+
+def source_of(path: Path) -> Path:
+    return starter.FOLDER if starter.is_starter(path) else path.absolute()
+
+
+def describe_job(
+    model: Metadata,
+    source: Path | None,
+    threshold: float | Mapping[str, float] | None,
+    tiles: Tiles,
+    every: int,
+    digest: bool = True,
+) -> Job:
+    """All of a job but its photos."""
+    Viewer(model, tiles)  # refuses views that this model cannot take, before a folder is claimed
+    return Job(
+        format_version=2,
+        model=model,
+        weights=_weights_digest(source) if source and digest else "",
+        model_name=printable(source.name) if source else "",
+        thresholds=_thresholds(model, threshold),
+        tiles=tiles,
+        every=every,
+        root="",
+    )
 
 
 def _thresholds(model: Metadata, chosen: float | Mapping[str, float] | None) -> tuple[float, ...]:

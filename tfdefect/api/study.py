@@ -11,6 +11,7 @@ from tfdefect.errors import UserError
 from tfdefect.files import as_paths, locked, write_text
 from tfdefect.studies.definition import Study, read_study
 from tfdefect.studies.plan import Trial, plan_trials
+from tfdefect.urls import local_path
 
 if TYPE_CHECKING:
     import pandas
@@ -85,7 +86,7 @@ def plan_study(
     """The runs of a study file, or of a built-in study by name; see `study`. It reads only that file."""
     overrides = {"seeds": seeds, "folds": folds, "split": split, "results": results}
     definition = read_study(source, {name: value for name, value in overrides.items() if value is not None})
-    folder = Path(out) if out else Path("runs", f"study-{Path(source).stem}")
+    folder = local_path(out) if out else Path("runs", f"study-{Path(source).stem}")
     try:
         trials = plan_trials(
             definition, as_paths(data), folder, settings or {}, epochs, only, as_paths(pretraining_data)

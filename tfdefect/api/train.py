@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,9 +19,12 @@ from tfdefect.files import as_paths, locked, writing
 from tfdefect.nvidia import has_card
 from tfdefect.run_folder import RunFolder
 from tfdefect.startup import start_tensorflow
+from tfdefect.storage.downloads import local_copy
 from tfdefect.training import run_record
 from tfdefect.training.distributed.tf_config import read_worker
+from tfdefect.training.remote_run import open_run
 from tfdefect.training.run_record import Plan
+from tfdefect.urls import is_url, parse_location
 
 if TYPE_CHECKING:
     import keras
@@ -68,7 +71,7 @@ def train(
     Args:
         data: One or more data sets, in any format that we read. By default, synthetic scenes.
         model: A preset. By default, the best fit for this machine.
-        out: The run folder. By default `runs/PRESET`.
+        out: The run folder. By default `runs/PRESET`. Like `data`, it may be a URL; `Run.path` is then a local copy.
         epochs: Instead of the preset's.
         config: A YAML file of settings that change the preset.
         settings: Further changes, such as `{"train.rate": 1e-3}`. docs/settings.md lists them.
@@ -83,10 +86,11 @@ def train(
         >>> stopping = keras.callbacks.EarlyStopping("val_map50", mode="max", patience=20)
         >>> run = tfdefect.train("photos/", "cstd-lite", "runs/mine", callbacks=[stopping])
     """
-    changes = read_changes(Path(config)) if config else {}
+    changes = read_changes(local_copy(config)) if config else {}
     named = changes.pop("preset", None)
     model = model or (str(named) if named else None)
     changes |= dict(flatten(settings or {})) | ({} if epochs is None else {"train.epochs": epochs})
+    out = parse_location(out) if out else None
     if resume and out is None:
         raise UserError("--resume needs --out, to know which run to continue.")
     with backbone_setting(backbone) as own_backbone:
@@ -112,7 +116,7 @@ def backbone_setting(backbone: keras.Model | str | Path | None) -> Iterator[dict
             backbone.save(file := str(Path(folder, "backbone.keras")))
             yield {"model.backbone": file}
     elif str(backbone).endswith(".keras"):
-        yield {"model.backbone": str(backbone)}
+        yield {"model.backbone": str(local_copy(backbone))}
     else:
         raise UserError(f"{backbone} is neither a Keras model nor a .keras file. For ours, set model.backbone.")
 
@@ -168,7 +172,9 @@ class _Request:
         log.info("Reading and checking the photos.")
         earlier = stored.splits if stored else splits_of_model(config.train.start_from)
         dataset = prepare_for_training(list(paths) or scenes, config.data, earlier)
-        sources = tuple(str(Path(path).resolve()) if Path(path).exists() else path for path in paths)
+        sources = tuple(
+            str(Path(path).resolve()) if not is_url(path) and Path(path).exists() else path for path in paths
+        )
         config = resolve_config(config, dataset)
         check_box_sizes(compute_box_stats(dataset.splits["train"], config), dataset.classes).raise_or_log()
         return Plan(config, describe_splits(dataset, earlier), sources), dataset
@@ -176,12 +182,18 @@ class _Request:
 
 def _run_chief(request: _Request, out: str | Path | None, resume: bool, callbacks: Sequence[Any]) -> Run:
     """The work of a lone process, or of the chief of several."""
-    run = RunFolder(Path(out) if out else run_record.unused_folder(request.config(None).preset))
+    with open_run(out or run_record.unused_folder(request.config(None).preset), resume) as (run, upload):
+        return _train_in(run, upload, request, resume, callbacks)
+
+
+def _train_in(
+    run: RunFolder, upload: Callable[[], None], request: _Request, resume: bool, callbacks: Sequence[Any]
+) -> Run:
     run_record.refuse_occupied(run, resume)
     if not run.record.exists():
         request.config(None)  # a mistyped setting leaves no folder behind
         if resume and not (request.data or request.model or (run.path / run_record.SCENES).exists()):
-            raise UserError(f"{out} holds no run to resume.")
+            raise UserError(f"{run.path} holds no run to resume.")
     with locked(run.path, f"Another process is training in {run.path}."):
         run_record.refuse_occupied(run, resume)  # another process may have come and gone since
         stored = run_record.read_plan(run) if run.record.exists() else None
@@ -202,7 +214,7 @@ def _run_chief(request: _Request, out: str | Path | None, resume: bool, callback
             plan = replace(plan, config=plan.config.with_settings({"model.backbone": own}))
         if not join_cluster().is_single_process:
             join_cluster().broadcast(run_record.encode_plan(plan))
-        evaluation = train_run(run, plan, dataset, callbacks)
+        evaluation = train_run(run, plan, dataset, callbacks, upload)
     return Run(run.path, evaluation)
 
 

@@ -1,14 +1,13 @@
 """`tfdefect calibrate`."""
 
 import argparse
-from pathlib import Path
 
 from tfdefect.cli.layout_options import add_layout_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="a run folder, an export or a saved detector; changed in place")
+    add("model", metavar="MODEL", help="a run folder, an export or a saved detector; changed in place")
     add("--data", action="append", required=True, metavar="PATH", help="labelled photos (repeatable), or a run")
     add("--split", metavar="NAME", help="default: val, else test, else the only one")
     add("--recall", type=float, metavar="FRACTION", help="choose each threshold for this recall (default: the best F1)")

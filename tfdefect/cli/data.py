@@ -3,10 +3,11 @@
 import argparse
 import logging
 import shlex
-from pathlib import Path
 
 from tfdefect.cli.layout_options import add_layout_options, pop_layout
 from tfdefect.config import PRESETS
+from tfdefect.storage.cache_paths import with_urls
+from tfdefect.urls import child, parse_location
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     presets = ", ".join(PRESETS)
     add("--model", default="cstd-lite", metavar="PRESET", help=f"whose input and anchors to check: {presets}")
     add("--size", type=int, nargs=2, metavar=("HEIGHT", "WIDTH"), help="the input size, instead of the preset's")
-    add("--out", type=Path, default=Path("runs/data-check"), metavar="DIR", help="for data.html (default: %(default)s)")
+    add("--out", default="runs/data-check", metavar="DIR", help="for data.html (default: %(default)s)")
 
     add = convert.add_argument
     add("--to", required=True, choices=("coco", "yolo", "voc"))
-    add("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
+    add("--out", required=True, metavar="DIR", help="a new or empty folder")
     add(
         "--wrong-size",
         choices=("keep", "scale"),
@@ -37,10 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     marks = actions.add_parser("from-marks", help="Turn a flight and the marks saved from its report into a data set.")
     pick = actions.add_parser("pick", help="Copy a flight's photos that are most worth labelling, with pre-labels.")
     for action in (marks, pick):
-        action.add_argument("inspection", type=Path, metavar="INSPECTION", help="the --out of predict")
-        action.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
-        action.add_argument("--photos", type=Path, metavar="DIR", help="the flight's folder, if it has moved")
-    marks.add_argument("marks", nargs="+", type=Path, metavar="MARKS.json", help="of two marks, the later one counts")
+        action.add_argument("inspection", metavar="INSPECTION", help="the --out of predict")
+        action.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder")
+        action.add_argument("--photos", metavar="DIR", help="the flight's folder, if it has moved")
+    marks.add_argument("marks", nargs="+", metavar="MARKS.json", help="of two marks, the later one counts")
     pick.add_argument("--count", type=int, default=100, metavar="N", help="(default: %(default)s)")
 
 
@@ -51,10 +52,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _check(arguments: argparse.Namespace) -> int:
     from tfdefect.api.check import check_data
+    from tfdefect.storage.mirror import output_location
 
-    check = check_data(arguments.paths, model=arguments.model, size=arguments.size, **pop_layout(vars(arguments)))
-    page = check.write_page(arguments.out / "data.html", f"Data check: {', '.join(arguments.paths)}")
-    print(f"{check}\n\nPage: {page}")
+    out, paths = parse_location(arguments.out), [*map(parse_location, arguments.paths)]
+    check = check_data(paths, model=arguments.model, size=arguments.size, **pop_layout(vars(arguments)))
+    with output_location(out) as folder:
+        page = check.write_page(folder / "data.html", f"Data check: {', '.join(paths)}")
+    print(with_urls(f"{check}\n\nPage: {page}"))
     return int(check.problems.has_errors)
 
 
@@ -82,5 +86,5 @@ def _pick(arguments: argparse.Namespace) -> int:
     from tfdefect.flight.labelling.picking import PICKED_CSV, pick_photos
 
     picked = pick_photos(arguments.inspection, arguments.out, arguments.count, photos=arguments.photos)
-    print(f"Picked {len(picked)} photos and frames: {arguments.out / PICKED_CSV}")
+    print(f"Picked {len(picked)} photos and frames: {child(arguments.out, PICKED_CSV)}")
     return 0

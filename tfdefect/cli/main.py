@@ -9,6 +9,7 @@ from importlib import import_module
 
 from tfdefect.errors import UserError
 from tfdefect.startup import claim_process
+from tfdefect.storage.cache_paths import with_urls
 
 COMMANDS = {
     "train": "Train a detector, score it and export a SavedModel.",
@@ -20,6 +21,11 @@ COMMANDS = {
     "study": "Compare variants over seeds or folds: ablations, sweeps and cross-validation.",
     "export": "Convert a trained model for ONNX Runtime, OpenVINO or LiteRT, and check the result.",
 }
+
+
+class _UrlFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return with_urls(super().format(record))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,6 +48,7 @@ def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None =
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack the letters of a class name
     log, handler = logging.getLogger("tfdefect"), logging.StreamHandler()
+    handler.setFormatter(_UrlFormatter())
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     logging.basicConfig(handlers=[logging.NullHandler()])  # or TensorFlow would, and every line would show twice
@@ -49,10 +56,10 @@ def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None =
     try:
         return command.run(arguments)
     except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {with_urls(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt as interrupt:
-        print(str(interrupt) or "Interrupted.", file=sys.stderr)
+        print(with_urls(str(interrupt)) or "Interrupted.", file=sys.stderr)
         return 130
     finally:
         log.removeHandler(handler)

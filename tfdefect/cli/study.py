@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("study", nargs="?", metavar="STUDY", help="a YAML file, or a built-in study's name (default: list those)")
     add("--data", action="append", default=[], metavar="PATH", help="labelled photos; repeat to merge")
-    add("--out", type=Path, metavar="DIR", help="the study's folder; one begun is continued (default: runs/study-NAME)")
+    add("--out", metavar="DIR", help="the study's folder; one begun is continued (default: runs/study-NAME)")
     add("--seeds", type=int, nargs="+", metavar="SEED", help="train each variant once for each, e.g. 0 1 2")
     add("--folds", type=int, metavar="K", help="cross-validate; 0 uses the data's own split")
     add("--split", choices=("val", "test"), help="the split to score (default: val)")

@@ -17,6 +17,7 @@ from tfdefect.datasets.problems import Problems, location
 from tfdefect.errors import UserError
 from tfdefect.files import walk
 from tfdefect.media.photos import PHOTO_SUFFIXES
+from tfdefect.storage.downloads import local_copy
 
 _SPLIT_PATTERNS = [
     re.compile(f"(?<![a-z])(?:{words})(?:[ _-]?set)?(?![a-z])")
@@ -181,7 +182,8 @@ class Listing:
 
 
 def _locate(root: Path, name: str | os.PathLike[str]) -> Path:
-    for path in (root / name, Path(name).expanduser()):
+    name = local_copy(name)
+    for path in (root / name, name.expanduser()):
         if path.exists():
             return Path(os.path.abspath(path))  # noqa: PTH100 - `resolve` would follow a link out of the data set
     raise UserError(f"{name}: no such file or folder")

@@ -20,6 +20,7 @@ from tfdefect.datasets.validation import drop_wrong_folder_matches, validated_ph
 from tfdefect.errors import UserError
 from tfdefect.files import as_paths
 from tfdefect.records import Dataset, Photo, with_unique_ids
+from tfdefect.storage.downloads import local_data
 
 DataPaths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _SPLIT_ORDER = ("train", "val", "test", "all")
@@ -36,7 +37,7 @@ def load_dataset(paths: DataPaths, format: str | None = None, **layout: Any) -> 
     """Read a data set in any supported label format, or merge several by class name. No pixels are decoded.
 
     Args:
-        paths: A folder or label file, or several. Errors in the labels raise a `UserError`; warnings are logged.
+        paths: A folder or label file, or several, as paths or URLs. Errors raise a `UserError`; warnings are logged.
         format: The label format, such as `"coco"`. Needed only where the files match two formats.
         **layout: Paths, each inside the data set or else as usual, for a layout that is not recognised: `photos`,
             `labels`, and YOLO's `classes`. And `exif`: whether the labelling tool `"applied"` or `"ignored"` it.
@@ -108,7 +109,7 @@ def select_split(dataset: Dataset, name: str | None = None) -> tuple[str, tuple[
 def _locate(path: str) -> Path:
     if path == "cplid" and not Path(path).exists():
         return download_cplid()
-    return Path(path).expanduser()
+    return local_data(path).expanduser()
 
 
 def _source_names(paths: Sequence[Path]) -> list[str]:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tfdefect.errors import PartlyRead, UserError
-from tfdefect.flight.inputs import UNSUPPORTED_SUFFIXES, MediaSource, is_dangling, printable
 from tfdefect.flight.results import DetectedObject, Job, PhotoResult
+from tfdefect.flight.sources import UNSUPPORTED_SUFFIXES, MediaSource, fetch_ahead, is_dangling, printable
 from tfdefect.inference.pyramid import Picture, read_picture
 from tfdefect.inference.views.viewer import Tiles, Viewer
 from tfdefect.media.photos import count_pages
@@ -42,7 +42,7 @@ class Sample:
 
 
 def detect_sources(
-    detect: DetectFn, job: Job, sources: Iterable[tuple[MediaSource, int]]
+    detect: DetectFn, job: Job, sources: Sequence[tuple[MediaSource, int]]
 ) -> Generator[tuple[Sample, PhotoResult]]:
     """Run `detect` on each (source, first frame), decoding ahead in threads."""
     criteria, decode = job.criteria, partial(_decode_photo, Viewer(job.model, job.tiles))
@@ -60,8 +60,14 @@ def detect_sources(
             status = Status.NOT_EXAMINED if sample.is_intact else Status.UNREADABLE
             yield sample, _result(sample, status=status, note=sample.error)
 
-    undecoded = (sample for source, start in sources for sample in _read_samples(source, job.every, start))
-    with closing(prefetch(parallel_map(decode, undecoded))) as samples:
+    def undecoded() -> Iterator[Sample]:
+        for (source, error), (_, start) in zip(fetch_ahead(source for source, _ in sources), sources, strict=True):
+            if error:
+                yield Sample(source, error=_error_message(error, source))
+            else:
+                yield from _read_samples(source, job.every, start)
+
+    with closing(prefetch(parallel_map(decode, undecoded()))) as samples:
         for detections in detect(readable(samples), job.tiles):
             yield from unreadable()
             sample = pending.popleft()
@@ -72,14 +78,14 @@ def detect_sources(
 def _read_samples(source: MediaSource, every: int, start: int) -> Iterator[Sample]:
     """Frames come with their pixels, as a video decodes in order; photos get theirs in parallel, in `_decode_photo`."""
     path = source.path
-    if path is None:
-        yield Sample(source, np.asarray(source.content))
+    if isinstance(source.content, np.ndarray):
+        yield Sample(source, source.content)
+    elif path is None or source.suffix in UNSUPPORTED_SUFFIXES:  # some would decode, but only to their preview
+        yield Sample(source, error=f"{source.suffix} files are not read; convert it to JPEG, TIFF or MP4")
     elif path.exists() and not path.is_file():  # reading a pipe would never end
         yield Sample(source, error="a folder that cannot be listed" if path.is_dir() else "not a regular file")
     elif is_dangling(path):
         yield Sample(source, error="a link to a file or folder that is not there")
-    elif path.suffix.lower() in UNSUPPORTED_SUFFIXES:  # some would decode, but only to their preview
-        yield Sample(source, error=f"{path.suffix.lower()} files are not read; convert it to JPEG, TIFF or MP4")
     elif not is_video(path):
         yield Sample(source)
     else:
@@ -114,7 +120,7 @@ def _decode_photo(viewer: Viewer, sample: Sample) -> list[Sample]:
 
 
 def _error_message(error: UserError, source: MediaSource) -> str:
-    return printable(str(error).removeprefix(f"{source.path}: "))
+    return printable(str(error).removeprefix(f"{source.path or source.url}: ").removeprefix(f"{source.url} "))
 
 
 def _detection_result(sample: Sample, found: Examined, names: Sequence[str], criteria: Criteria) -> PhotoResult:

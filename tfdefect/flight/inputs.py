@@ -1,102 +1,124 @@
-"""Expanding files, folders, globs and arrays into the list of a job's inputs."""
+"""Expanding files, folders, globs, lists of paths and arrays into the list of a job's inputs."""
 
 import glob
 import logging
 import os
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
 from tfdefect.errors import UserError
 from tfdefect.files import walk
+from tfdefect.flight.bucket_inputs import WILDCARD, Files, expand_url
+from tfdefect.flight.path_list import LIST_SUFFIX, read_path_list
+from tfdefect.flight.sources import (
+    MEDIA_SUFFIXES,
+    UNSUPPORTED_PHOTO_SUFFIXES,
+    MediaSource,
+    is_dangling,
+    printable,
+    suffix_of,
+)
 from tfdefect.media.photos import PHOTO_SUFFIXES
-from tfdefect.media.video import VIDEO_SUFFIXES
 from tfdefect.output_folder import holds_our_pictures
+from tfdefect.storage import filesystem
+from tfdefect.urls import absolute_location, is_url
 
 log = logging.getLogger(__name__)
 
 Input = str | os.PathLike[str] | np.ndarray
 Inputs = Input | Iterable[Input]
 
-# Formats that cannot be decoded. Such files are still listed, so that they are reported as unreadable.
-_UNSUPPORTED_PHOTO_SUFFIXES = {
-    *(".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw", ".iiq", ".3fr"),
-    *(".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2", ".gif", ".insp"),
-}
-UNSUPPORTED_SUFFIXES = _UNSUPPORTED_PHOTO_SUFFIXES | {".insv", ".mxf", ".3gp", ".flv", ".h264", ".h265"}
-_LISTED_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES | UNSUPPORTED_SUFFIXES
-_WILDCARD = re.compile(r"[*?[]")
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class MediaSource:
-    """A photo, a video or an array to examine."""
-
-    name: str
-    content: str | np.ndarray  # an absolute path, or uint8 RGB pixels [H,W,3]
-
-    @property
-    def path(self) -> Path | None:
-        return Path(self.content) if isinstance(self.content, str) else None
-
-    @property
-    def printable_path(self) -> str | None:
-        return printable(self.content) if isinstance(self.content, str) else None
-
 
 def list_sources(inputs: Inputs) -> tuple[list[MediaSource], str]:
     """Each array, then each file once and by name; and the folder that the files' names are relative to."""
     single = isinstance(inputs, str | os.PathLike) or (isinstance(inputs, np.ndarray) and inputs.ndim != 4)
     arrays: list[MediaSource] = []
-    files: set[str] = set()
-    roots = []
+    locations = []
     for item in [inputs] if single or not isinstance(inputs, Iterable) else inputs:
         if isinstance(item, str | os.PathLike):
-            root, paths = _expand(os.path.abspath(Path(item).expanduser()))  # noqa: PTH100 - links keep their names
-            if not paths:
-                raise UserError(f"{item}: {'holds no photo or video' if Path(root).exists() else 'no such folder'}")
-            roots.append(root)
-            files.update(paths)
+            locations.append(absolute_location(item))
         elif isinstance(item, np.ndarray) and item.dtype == np.uint8 and item.shape[2:] == (3,) and item.size:
             arrays.append(MediaSource(f"array {len(arrays)}", item))
         else:
             kind = f"{item.dtype} {list(item.shape)}" if isinstance(item, np.ndarray) else type(item).__name__
             raise UserError(f"A photo is a path or a uint8 [H,W,3] RGB array, not {kind}.")
-    if not arrays and not files:
+    if not arrays and not locations:
         raise UserError("No photos were given.")
-    root = os.path.commonpath(roots) if roots else ""
-    named = (MediaSource(printable(os.path.relpath(file, root)).replace(os.sep, "/"), file) for file in files)
+    files: Files = {}
+    roots = set()
+    beside_photos = {_parent(location) for location in locations if suffix_of(location) in MEDIA_SUFFIXES}
+    for location in locations:
+        if suffix_of(location) == LIST_SUFFIX and filesystem.stat(location):
+            root, found = _expand_list(location, may_be_notes=_parent(location) in beside_photos)
+        else:
+            root, found = _expand(location)
+        roots.add(root)
+        files |= found
+    root = _common_folder(list(roots)) if roots else ""
+    start = len(root) + (root != os.path.dirname(root) or is_url(root))  # noqa: PTH120 - only `/` ends with a slash
+    named = [MediaSource(_name(file[start:]), file, stat) for file, stat in files.items()]
     return arrays + sorted(named, key=lambda source: source.name), printable(root)
 
 
-def printable(text: str) -> str:
-    """Text that holds a file name, with any bytes that are not UTF-8 spelled out."""
-    return os.fsencode(text).decode("utf-8", "backslashreplace")
+def _name(relative: str) -> str:
+    return printable(relative).replace(os.sep, "/").rstrip("/") or "."
 
 
-def is_dangling(path: str | Path) -> bool:
-    """Whether this is a link to nothing. It may stand for a whole memory card that is not mounted."""
-    return os.path.islink(path) and not os.path.exists(path)  # noqa: PTH110, PTH114 - quicker than a Path each
+def _parent(location: str) -> str:
+    return location.rpartition("/")[0] if is_url(location) else os.path.dirname(location)  # noqa: PTH120
 
 
-def _expand(pattern: str) -> tuple[str, list[str]]:
-    """The folder that a file, folder or glob starts in, and its files."""
+def _common_folder(folders: Sequence[str]) -> str:
+    if not any(map(is_url, folders)):
+        return os.path.commonpath(folders)
+    levels = zip(*(folder.split("/") for folder in folders), strict=False)
+    if not (shared := [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]):
+        raise UserError("These photos are in several kinds of storage. Give each kind a job of its own.")
+    return "/".join(shared)
+
+
+def _expand(location: str) -> tuple[str, Files]:
+    """The folder that a file, folder or glob starts in, and its photos and videos. A lone file is always taken."""
+    root, files = expand_url(location) if is_url(location) else _expand_path(location)
+    if location not in files and not (files := _media_files(files)):
+        raise UserError(f"{location}: holds no photo or video")
+    return root, files
+
+
+def _expand_list(location: str, may_be_notes: bool) -> tuple[str, Files]:
+    """`may_be_notes` where a shell's `*` could have put the file among photos. If it is no list, it gets a row."""
+    try:
+        listed, folders = read_path_list(location)
+    except UserError:
+        if may_be_notes:
+            return _expand(location)
+        raise
+    files = _media_files(listed)
+    roots = [*{_parent(file) for file in files}, *folders]
+    for folder in folders:
+        files |= _expand(folder)[1]
+    if not files:
+        raise UserError(f"{location}: lists no photo or video")
+    return _common_folder(roots), files
+
+
+def _expand_path(pattern: str) -> tuple[str, Files]:
     path = Path(pattern)
     if path.is_dir():
-        return pattern, _media_files(_walk(pattern))
+        return pattern, dict.fromkeys(_walk(pattern))
     if os.path.lexists(pattern):
-        return str(path.parent), [pattern]
-    if not _WILDCARD.search(pattern):
+        return str(path.parent), {pattern: None}
+    if not WILDCARD.search(pattern):
         raise UserError(f"{pattern}: no such file or folder")
     root = next(parent for parent in path.parents if parent.is_dir())  # its own name may hold brackets
     matches = (root / match for match in glob.iglob(str(path.relative_to(root)), root_dir=root, recursive=True))  # noqa: PTH207
     wanted = (match for match in matches if not any(map(holds_our_pictures, (match, *match.parents))))
     files = (file for match in wanted for file in (_walk(str(match)) if match.is_dir() else [str(match)]))
-    return str(root), _media_files(dict.fromkeys(files))
+    return str(root), dict.fromkeys(files)
 
 
 def _walk(folder: str) -> Iterator[str]:
@@ -106,17 +128,22 @@ def _walk(folder: str) -> Iterator[str]:
     yield from (f"{error.filename}{os.sep}" for error in errors)
 
 
-def _media_files(files: Iterable[str]) -> list[str]:
-    parts = [os.path.splitext(file) for file in files]  # noqa: PTH122 - far quicker and smaller than a Path each
-    photo_stems = {stem for stem, suffix in parts if suffix.lower() in PHOTO_SUFFIXES}
-    media, others = [], Counter[str]()
-    for stem, suffix in parts:
-        redundant = suffix.lower() in _UNSUPPORTED_PHOTO_SUFFIXES and stem in photo_stems  # a raw file beside its JPEG
-        listed = suffix.lower() in _LISTED_SUFFIXES or stem.endswith(os.sep) or is_dangling(stem + suffix)
-        if listed and not redundant:
-            media.append(stem + suffix)
-        elif suffix.lower() != ".srt":  # read with its video
-            others[printable(suffix.lower()) or "without a suffix"] += 1
+def _media_files(files: Files) -> Files:
+    media: Files = {}
+    raw_stems, others = dict[str, list[str]](), Counter[str]()
+    for file, stat in files.items():
+        suffix = suffix_of(file)
+        if suffix in MEDIA_SUFFIXES or file.endswith(os.sep) or (not is_url(file) and is_dangling(file)):
+            media[file] = stat
+            if suffix in UNSUPPORTED_PHOTO_SUFFIXES:
+                raw_stems.setdefault(file[: -len(suffix)], []).append(file)
+        elif suffix != ".srt":  # read with its video
+            others[printable(suffix) or "without a suffix"] += 1
+    for file in files if raw_stems else ():
+        if (suffix := suffix_of(file)) in PHOTO_SUFFIXES:
+            for raw in raw_stems.pop(file[: -len(suffix)], ()):  # beside its JPEG, it adds nothing
+                del media[raw]
+                others[suffix_of(raw)] += 1
     if others:
         log.info("Other files, left out: %s.", ", ".join(f"{count} {kind}" for kind, count in others.most_common(12)))
     return media

@@ -21,16 +21,30 @@ from tfdefect.flight.defects.tables import DEFECT_COLUMNS, defect_rows
 from tfdefect.flight.journal import open_journal
 from tfdefect.flight.marks import Mark, marks_json
 from tfdefect.flight.results import Job, PhotoResult
+from tfdefect.flight.sources import MediaSource, fetch
 from tfdefect.flight.visualization import draw_result
 from tfdefect.media.photos import read_photo
 from tfdefect.media.video import read_frames
 from tfdefect.tables import notebook_html
+from tfdefect.urls import local_path
 from tfdefect.verdicts import Status
 
 if TYPE_CHECKING:
     import pandas
 
 MAX_SHOWN = 10  # rows in a notebook, and unexamined photos in the terminal
+
+
+def count_unexamined(counts: Counter[Status]) -> int:
+    return counts[Status.UNREADABLE] + counts[Status.NOT_EXAMINED]
+
+
+def describe_statuses(counts: Counter[Status]) -> str:
+    return (
+        f"{counts.total()} photos and frames: {counts[Status.FINDINGS]} with findings, "
+        f"{counts[Status.REVIEW]} to review, {counts[Status.NOT_RECOGNISED]} not recognised, "
+        f"{counts[Status.NO_FINDINGS]} without findings, {count_unexamined(counts)} not examined."
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,7 +76,7 @@ class Inspection:
     @property
     def unexamined(self) -> int:
         """The number of photos and frames that were unreadable or not examined."""
-        return self.statuses[Status.UNREADABLE] + self.statuses[Status.NOT_EXAMINED]
+        return count_unexamined(self.statuses)
 
     @cached_property
     def defects(self) -> list[Defect]:
@@ -82,7 +96,7 @@ class Inspection:
         best = {defect.id: defect.best for defect in self.defects}
         if unknown := verdicts.keys() - best.keys():
             raise UserError(f"This flight has no defect {min(unknown)!r}.")
-        write_text(Path(path), marks_json((Mark.of(best[name], verdicts[name]) for name in verdicts), self.job))
+        write_text(local_path(path), marks_json((Mark.of(best[name], verdicts[name]) for name in verdicts), self.job))
 
     def to_dataframe(self) -> pandas.DataFrame:
         """The rows of `detections.csv`. Photos without detections are only in `photos_dataframe`. Needs pandas."""
@@ -104,7 +118,8 @@ class Inspection:
         if pixels is None:
             if result.path is None:
                 raise UserError(f"{result.photo} has no file; pass its pixels.")
-            path = Path(result.path)
+            source = fetch(MediaSource(result.photo, result.path))
+            path = Path(str(source.path))
             pixels = read_photo(path) if result.frame is None else next(read_frames(path, 1, result.frame)).pixels
         return Image.fromarray(draw_result(result, pixels, self.job.model.classes))
 
@@ -118,13 +133,7 @@ class Inspection:
         return notebook_html(self._summary_lines(), [columns, *cells])
 
     def _summary_lines(self) -> list[str]:
-        counts = self.statuses
-        lines = [
-            f"{len(self)} photos and frames: {counts[Status.FINDINGS]} with findings, "
-            f"{counts[Status.REVIEW]} to review, {counts[Status.NOT_RECOGNISED]} not recognised, "
-            f"{counts[Status.NO_FINDINGS]} without findings, {self.unexamined} not examined.",
-            *self.job.describe(),
-        ]
+        lines = [describe_statuses(self.statuses), *self.job.describe()]
         if self.folder:
             found, sightings = sum(one.best.is_finding for one in self.defects), (one.sightings for one in self.defects)
             doubtful = len(self.defects) - found

@@ -13,6 +13,7 @@ from tfdefect import output_folder
 from tfdefect.errors import UserError
 from tfdefect.flight.identity import Stamp
 from tfdefect.flight.results import Job, PhotoResult
+from tfdefect.storage.mirror import Mirror
 from tfdefect.verdicts import Status
 
 COMMIT_SECONDS = 2.0
@@ -33,9 +34,10 @@ class File(NamedTuple):
 
 
 class Journal:
-    def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
-        self.folder, self._connection, self._last_commit = folder, connection, time.monotonic()
-        self._execute = connection.execute
+    def __init__(self, mirror: Mirror, connection: sqlite3.Connection, checkpointed: bool = False) -> None:
+        """`mirror` holds the pictures. If `checkpointed`, commits reach its bucket too, after their pictures."""
+        self.mirror, self.folder, self._checkpointed = mirror, mirror.path, checkpointed
+        self._connection, self._execute, self._last_commit = connection, connection.execute, time.monotonic()
 
     @property
     def job(self) -> Job:
@@ -43,21 +45,15 @@ class Journal:
         try:
             return Job.model_validate_json(row[0] if row else "")
         except ValidationError:
-            raise UserError(f"{self.folder}: its job never started, or was written by another version") from None
+            raise UserError(
+                f"{self.mirror.location}: its job never started, or was written by another version"
+            ) from None
 
     def start(self, job: Job) -> None:
         """Start a job, or check that it is the one in the journal."""
         self._connection.executescript(_SCHEMA)
         self._execute("INSERT INTO job SELECT ? WHERE NOT EXISTS (SELECT * FROM job)", [job.model_dump_json()])
-        if self.job.format_version < job.format_version:
-            raise UserError(
-                f"{self.folder} holds a job of an earlier version, with other statuses. Choose another --out."
-            )
-        # Whether changed contents are still this job's is for `set_files` to say.
-        if differences := [name for name in job.differences(self.job) if name != "contents"]:
-            raise UserError(
-                f"{self.folder} holds another job (these differ: {', '.join(differences)}). Choose another --out."
-            )
+        job.require_continues(self.job, self.mirror.location)
         self._execute("UPDATE job SET body = ?", [job.model_dump_json()])
 
     def files(self) -> Iterator[File]:
@@ -81,6 +77,11 @@ class Journal:
         # Only a video continues in the middle.
         self._execute("DELETE FROM results WHERE frame IS NULL AND name NOT IN (SELECT name FROM results WHERE last)")
 
+    def add_files(self, files: Sequence[File]) -> None:
+        """Add those that are not among the job's files yet, as unfinished."""
+        rows = ((name, path, str(stamp)) for name, path, stamp in files)
+        self._connection.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, ?, 0)", rows)
+
     def _refuse_another_flight(self, changed: Sequence[File], stamps: Mapping[str, Stamp]) -> None:
         """Cameras reuse names. A few photos may have been edited or replaced, if that erases no defect."""
         replaced, defective = [], []
@@ -93,7 +94,7 @@ class Journal:
                 continue  # its note asked for it to be copied again, converted or split
             if name not in stamps:
                 raise UserError(
-                    f"The job in {self.folder} includes {name}, which is not among the photos given now. "
+                    f"The job in {self.mirror.location} includes {name}, which is not among the photos given now. "
                     "Give them all, or choose another --out."
                 )
             replaced += [name] * bool(statuses)
@@ -101,7 +102,7 @@ class Journal:
         query = "SELECT count(DISTINCT name) FROM results WHERE status != ?"
         if defective or (replaced and 2 * len(replaced) >= self._execute(query, [Status.UNREADABLE]).fetchone()[0]):
             raise UserError(
-                f"{self.folder} holds the results of another flight: {len(replaced)} file(s), such as "
+                f"{self.mirror.location} holds the results of another flight: {len(replaced)} file(s), such as "
                 f"{(defective or replaced)[0]}, no longer have the content that was examined. Choose another --out."
             )
 
@@ -131,6 +132,8 @@ class Journal:
     def commit(self) -> None:
         self._connection.commit()
         self._last_commit = time.monotonic()
+        if self._checkpointed:
+            self.mirror.checkpoint(output_folder.JOURNAL, self._connection.serialize)
 
     def is_annotated(self, name: str) -> bool:
         return bool(self._execute("SELECT annotated FROM files WHERE name = ?", [name]).fetchone()[0])
@@ -160,13 +163,17 @@ class Journal:
 
 
 @contextmanager
-def open_journal(folder: Path, create: bool = False) -> Iterator[Journal]:
+def open_journal(
+    folder: Path | Mirror, create: bool = False, name: str = output_folder.JOURNAL, checkpointed: bool = False
+) -> Iterator[Journal]:
     """What is not committed by the end of the block is dropped."""
-    path = folder / output_folder.JOURNAL
-    if not create and not path.is_file():
-        raise UserError(f"{folder}: not an output folder of tfdefect predict")
+    mirror = folder if isinstance(folder, Mirror) else Mirror(folder)
+    if not (path := mirror.path / name).is_file() and not create:
+        is_season = (mirror.path / output_folder.SEASON).exists()
+        advice = f". For a season, name one of the folders in {output_folder.FLIGHTS}/" * is_season
+        raise UserError(f"{mirror.location}: not an output folder of tfdefect predict{advice}")
     try:
         with closing(sqlite3.connect(path)) as connection:
-            yield Journal(folder, connection)
+            yield Journal(mirror, connection, checkpointed)
     except sqlite3.Error as error:
         raise UserError(f"{path}: {error}") from error

@@ -13,28 +13,55 @@ from tfdefect.flight.defects.tables import DEFECT_COLUMNS, defect_rows, write_km
 from tfdefect.flight.journal import Journal, open_journal
 from tfdefect.flight.report import write_report
 from tfdefect.flight.results import Job
+from tfdefect.storage.downloads import local_copy
+from tfdefect.storage.mirror import Mirror
+from tfdefect.urls import Location
 
 
 @contextmanager
-def open_output_folder(folder: Path, job: Job) -> Iterator[Journal]:
+def open_output_folder(mirror: Mirror, job: Job) -> Iterator[Journal]:
     """Lock the folder and open the journal of `job`. Refuses a folder whose other files would be overwritten."""
-    if not (folder / output_folder.JOURNAL).exists():
-        for name in (*output_folder.SUMMARIES, *output_folder.PICTURES):
-            if (folder / name).exists():
-                raise UserError(f"{folder / name} would be overwritten. Choose another --out.")
-    refusal = f"{folder} is in use by another process. Each shard needs its own --out."
-    with locked(folder, refusal), open_journal(folder, create=True) as journal:
+    if output_folder.JOURNAL in (names := mirror.names()):
+        mirror.fetch([output_folder.JOURNAL])
+    elif output_folder.SEASON in names:
+        raise UserError(f"{mirror.location} holds a job on Ray. Add --ray to continue it, or choose another --out.")
+    else:
+        refuse_overwriting(mirror, names.intersection([*output_folder.SUMMARIES, *output_folder.PICTURES]))
+    refusal = f"{mirror.location} is in use by another process. Each shard needs its own --out."
+    with locked(mirror.path, refusal), open_journal(mirror, create=True, checkpointed=True) as journal:
         journal.start(job)
         yield journal
 
 
-def remove_summaries(folder: Path) -> None:
-    """Before the journal changes, so that a killed job leaves no table that looks finished."""
-    for name in output_folder.SUMMARIES:
-        (folder / name).unlink(missing_ok=True)
+def local_output_folder(given: Location, with_previews: bool = False) -> Path:
+    """A finished job's folder or, of one in a bucket, a copy of its journal."""
+    wanted = (output_folder.JOURNAL, output_folder.SEASON, *[f"{output_folder.PREVIEWS}/"] * with_previews)
+    return local_copy(given, lambda name: name.startswith(wanted))
+
+
+def refuse_overwriting(mirror: Mirror, names: set[str]) -> None:
+    if names:
+        raise UserError(f"{mirror.location}/{min(names)} would be overwritten. Choose another --out.")
+
+
+def begin_changes(journal: Journal) -> None:
+    """Remove the summaries before the journal changes, so that a killed job leaves no table that looks finished."""
+    journal.mirror.claim()
+    journal.mirror.remove(output_folder.SUMMARIES)
+    journal.commit()
+    journal.mirror.wait()  # pictures without their journal would make the folder someone else's
+
+
+def upload_journal(journal: Journal) -> None:
+    journal.commit()
+    journal.mirror.wait()
+    journal.mirror.claim()
+    journal.mirror.upload([output_folder.JOURNAL])
 
 
 def write_summaries(journal: Journal) -> None:
+    """`photos.csv` comes last, so it marks a folder that is complete."""
+    upload_journal(journal)
     model, defects = journal.job.model, list_defects(journal)
 
     def write(name: str, writer: Callable[..., None], *arguments: object) -> None:
@@ -52,3 +79,5 @@ def write_summaries(journal: Journal) -> None:
     write(output_folder.LABEL_STUDIO_CONFIG, prelabels.write_label_studio_config, model.classes)
     write(output_folder.REPORT, write_report, journal, defects)
     write(output_folder.PHOTOS_CSV, tables.write_csv, tables.PHOTO_COLUMNS, tables.photo_rows(journal))
+    journal.mirror.upload(set(output_folder.SUMMARIES) - {output_folder.PHOTOS_CSV})
+    journal.mirror.upload([output_folder.PHOTOS_CSV])

@@ -9,11 +9,11 @@ import numpy as np
 import simplejpeg
 
 from tfdefect import output_folder
-from tfdefect.files import writing
 from tfdefect.flight.results import PhotoResult
 from tfdefect.inference.pyramid import Picture, best_pixels, crop
 from tfdefect.media.photos import read_photo
 from tfdefect.reports.drawing import class_colour, crop_around
+from tfdefect.storage.mirror import Mirror
 
 PREVIEW_SIZE, DETAIL_SIZE = 1920, 960  # longest sides, in pixels
 MAX_CROPS = 30  # per photo; the page cuts any further close-ups from the preview
@@ -40,25 +40,26 @@ def close_up_window(box: Sequence[float], size: Sequence[int]) -> list[int]:
     return [left, top, left + width, top + height]
 
 
-def save_crops(result: PhotoResult, picture: Picture, folder: Path) -> PhotoResult:
+def save_crops(result: PhotoResult, picture: Picture, mirror: Mirror) -> PhotoResult:
     """Save a crop of each of the highest-scoring findings, then candidates, and return the result with their paths."""
     boxes, (pixels, scale) = list(result.all_boxes), best_pixels(picture)
     for index in [index for index, found in enumerate(boxes) if found.defect][:MAX_CROPS]:
         found, name = boxes[index], f"{output_folder.CROPS}/{_stem(result)}-{index}.jpg"
         box = np.array(found.box) * scale
-        _save(folder / name, crop_around(pixels, box, [(box, class_colour(found.label))]))
+        mirror.write(name, _jpeg(crop_around(pixels, box, [(box, class_colour(found.label))])))
         boxes[index] = found.model_copy(update={"crop": name})
     return result.with_boxes(boxes)
 
 
-def save_preview(result: PhotoResult, picture: Picture, folder: Path) -> PhotoResult:
+def save_preview(result: PhotoResult, picture: Picture, mirror: Mirror) -> PhotoResult:
     """Save the preview and, if that is smaller than the photo, a detail for each crop."""
     name, size = f"{output_folder.PREVIEWS}/{_stem(result)}.jpg", picture.shape[1::-1]
-    _save(folder / name, shrink(best_pixels(picture)[0], PREVIEW_SIZE))
+    is_compared = any(found.defect for found in result.all_boxes)  # when sightings are joined
+    mirror.write(name, _jpeg(shrink(best_pixels(picture)[0], PREVIEW_SIZE)), keep=is_compared)
     for found in result.all_boxes:
         if detail := detail_name(found.crop, size):
             pixels = crop(picture, close_up_window(found.box, size), (DETAIL_SIZE, DETAIL_SIZE))
-            _save(folder / detail, shrink(pixels, DETAIL_SIZE))
+            mirror.write(detail, _jpeg(shrink(pixels, DETAIL_SIZE)))
     return result.model_copy(update={"preview": name})
 
 
@@ -82,7 +83,5 @@ def _stem(result: PhotoResult) -> str:
     return f"{key[:2]}/{key[2:]}"
 
 
-def _save(path: Path, pixels: np.ndarray) -> None:
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 85, colorsubsampling="420"))
+def _jpeg(pixels: np.ndarray) -> bytes:
+    return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 85, colorsubsampling="420")

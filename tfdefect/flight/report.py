@@ -34,10 +34,10 @@ def write_report(path: Path, journal: Journal, defects: Sequence[Defect]) -> Non
     write_page(
         path,
         "inspector/page.html",
-        title=f"Inspection of {Path(job.root).name or 'photos'}",
+        title=f"Inspection of {job.flight or Path(job.root).name or 'photos'}",
         job=job,
         today=date.today().isoformat(),
-        warnings=[*filter(None, [model.caution]), *_limits(job)],
+        warnings=list(job_warnings(job)),
         notes=[*job.describe(), describe_thresholds(model, job.thresholds)],
         classes=[
             {"name": name, "colour": class_colour(label), "defect": name in model.defects, "threshold": threshold}
@@ -49,7 +49,9 @@ def write_report(path: Path, journal: Journal, defects: Sequence[Defect]) -> Non
     )
 
 
-def _limits(job: Job) -> Iterator[str]:
+def job_warnings(job: Job) -> Iterator[str]:
+    if job.model.caution:
+        yield job.model.caution
     if job.shard[1] > 1:
         yield f"This is shard {job.shard[0]} of {job.shard[1]}, not the whole flight."
     if job.every > 1:

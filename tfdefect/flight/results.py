@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from tfdefect.errors import UserError
 from tfdefect.inference.views.viewer import Tiles
 from tfdefect.media.position import Position
 from tfdefect.metadata import Metadata
@@ -98,6 +99,7 @@ class Job(BaseModel, frozen=True):
     shard: tuple[int, int] = (1, 1)  # this one, counted from 1, and how many there are
     listing: str = ""  # of a shard: a digest of the names in the whole job
     contents: str = ""  # and one of those files' contents
+    flight: str = ""  # of one flight of a season: its name
 
     @property
     def criteria(self) -> Criteria:
@@ -111,6 +113,14 @@ class Job(BaseModel, frozen=True):
             return [*lines, "An earlier version ran this job, and passed doubtful and unfamiliar photos as clean."]
         other_views = ["That holds for the model's own views, which --tiles replaced."]
         return lines + describe_limits(model) + (other_views if model.review and self.tiles != "auto" else [])
+
+    def require_continues(self, earlier: Self, out: str) -> None:
+        """Refuse unless this is the `earlier` job, whose results are in `out`."""
+        if earlier.format_version < self.format_version:
+            raise UserError(f"{out} holds a job of an earlier version, with other statuses. Choose another --out.")
+        # Whether changed contents are still this job's is for the journal to say.
+        if differences := [name for name in self.differences(earlier) if name != "contents"]:
+            raise UserError(f"{out} holds another job (these differ: {', '.join(differences)}). Choose another --out.")
 
     def differences(self, other: Self) -> list[str]:
         names = (name for name in Job.model_fields if name != "model_name")

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 from tfdefect.config import read_config
 from tfdefect.errors import UserError
 from tfdefect.inference import starter
-from tfdefect.inference.runtimes import CONVERTED
+from tfdefect.inference.runtimes import CONVERTED, outputs_at
 from tfdefect.inference.runtimes.base import Runtime, reading
 from tfdefect.inference.runtimes.saved_model import saved_model_runtime
 from tfdefect.metadata import SAVED_MODEL_METADATA, Metadata, read_metadata
 from tfdefect.nvidia import check_gpus
 from tfdefect.run_folder import RunFolder
 from tfdefect.startup import start_tensorflow
+from tfdefect.storage.downloads import local_model
 
 if TYPE_CHECKING:
     import keras
@@ -34,6 +35,24 @@ def open_model(path: Path) -> tuple[Runtime, Metadata]:
                 return format.open(file)
     model, metadata = load_in_tensorflow(path)
     return saved_model_runtime(model), metadata
+
+
+def read_model_metadata(path: Path) -> Metadata:
+    """Without loading TensorFlow, unless the model is a `.keras` file."""
+    if starter.is_starter(path):
+        return starter.starter_metadata()
+    if is_saved_model(path):
+        return read_metadata(saved_model_of(path) / SAVED_MODEL_METADATA)
+    return open_model(path)[1]
+
+
+def model_files(path: Path) -> list[Path]:
+    """Those that `open_model` needs."""
+    if is_saved_model(path):
+        files = [RunFolder(path).record, *saved_model_of(path).rglob("*")]
+    else:
+        files = [path, *(file for name in CONVERTED for file in outputs_at(name, CONVERTED[name].file_at(path)))]
+    return list(filter(Path.is_file, dict.fromkeys(files)))
 
 
 def is_keras_model(path: Path) -> bool:
@@ -85,7 +104,7 @@ def load_detector(model: str | os.PathLike[str]) -> Detector:
     Example:
         >>> detector = tfdefect.load_detector("runs/demo")
     """
-    run = RunFolder(path := Path(model))
+    run = RunFolder(path := local_model(model))
     if not is_keras_model(path):
         run.require_finished()
     start_tensorflow()
@@ -122,7 +141,7 @@ def load_network(model: str | os.PathLike[str]) -> keras.Model:
     Example:
         >>> tfdefect.load_network("starter").summary()
     """
-    run = RunFolder(Path(model))
+    run = RunFolder(local_model(model))
     if is_keras_model(run.path):
         return load_detector(model).network
     run.require_finished()

@@ -18,6 +18,7 @@ from tfdefect.parsing import read_text
 
 log = logging.getLogger(__name__)
 
+SUBTITLE_SUFFIXES = ".SRT", ".srt"
 MAX_SUBTITLE_BYTES = 256 << 20
 MAX_FIX_AGE = 2.0  # seconds after a subtitle's start for which its position holds
 
@@ -76,7 +77,7 @@ def read_position(path: Path) -> Position:
 
 def read_video_positions(video: Path) -> Callable[[float], Position]:
     """The position at each second of a video, from the `.SRT` file of the same name. Without one, it is empty."""
-    file = next((path for suffix in (".SRT", ".srt") if (path := video.with_suffix(suffix)).is_file()), None)
+    file = next((path for suffix in SUBTITLE_SUFFIXES if (path := video.with_suffix(suffix)).is_file()), None)
     if file is None:
         return lambda seconds: Position()
     try:

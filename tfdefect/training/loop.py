@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from tfdefect.errors import UserError
+from tfdefect.errors import StorageError, UserError
 from tfdefect.pipeline.views import Views
 from tfdefect.run_folder import RunFolder
 from tfdefect.signals import catch_stop_signals
@@ -42,11 +42,13 @@ class Loop:
         run: RunFolder,
         progress: Progress,
         callbacks: CallbackDriver | None = None,
+        upload: Callable[[], None] = lambda: None,
     ) -> None:
+        """`upload` copies the run folder to its bucket, if it has one."""
         self.step, self.views, self.validate, self.run, self.progress = step, views, validate, run, progress
         self.config, self.cluster, self.callbacks = step.config, join_cluster(), callbacks
         self.schedule = Schedule(self.config, len(views.photos))
-        self._history = History(run)
+        self._history, self._upload = History(run), upload
         self._saved_at, self._save_seconds = time.monotonic(), 0.0
         self._started = time.monotonic() - progress.seconds
 
@@ -92,8 +94,10 @@ class Loop:
                 if epoch_ended:
                     with progress_bar.external_write_mode():
                         self._end_epoch()
-                if progress.step == schedule.steps or progress.stopped_early or self._save_is_due(epoch_ended):
+                if progress.step == schedule.steps or progress.stopped_early:
                     self._save()
+                elif self._save_is_due(epoch_ended):
+                    self._save(must_upload=False)
             if cluster.any(stop.is_set()):
                 raise KeyboardInterrupt(f"Stopped and saved before the export. {how_to_continue(self.run)}")
         self._refuse_skipping(sum(row["skipped_steps"] for row in progress.history) / progress.step, "its")
@@ -194,11 +198,17 @@ class Loop:
         cheap = epoch_ended and waited * SAVING_SHARE >= self._save_seconds
         return cheap or waited >= 60 * self.config.machine.checkpoint_minutes
 
-    def _save(self) -> None:
+    def _save(self, must_upload: bool = True) -> None:
         if not self.cluster.worker.is_chief or not self.progress.step:
             return
         began = time.monotonic()
         self.progress.seconds = began - self._started
         save_checkpoint(self.run.checkpoints, self.step.state, self.progress)
+        try:
+            self._upload()
+        except StorageError as error:
+            if must_upload:
+                raise
+            log.warning("%s Training goes on, and tries again at the next checkpoint.", error)
         self._saved_at = time.monotonic()
         self._save_seconds = self._saved_at - began

@@ -16,7 +16,10 @@ from tfdefect.files import LOCK, PARTIAL_PREFIX, replacing, write_text
 from tfdefect.inference.loading import is_keras_model, load_detector
 from tfdefect.inference.starter import is_starter, starter_config, starter_metadata
 from tfdefect.run_folder import RunFolder
+from tfdefect.storage.downloads import local_model
+from tfdefect.storage.filesystem import WRITE_PROBE
 from tfdefect.training.checkpoints import list_checkpoints
+from tfdefect.urls import is_url
 
 SCENES = "scenes"  # the folder of a run's synthetic photos
 SHOWN = 5  # differences named in a message
@@ -50,14 +53,14 @@ def data_of_run(run: RunFolder, advice: str) -> tuple[tuple[str, ...], dict[str,
     """The paths and layout of the data that a run trained on. `advice` ends the refusal if it has moved."""
     paths = read_record(run).data or (str(run.path / SCENES),)
     # A name such as "cplid" is no path; the run made the others absolute.
-    if missing := [path for path in map(Path, paths) if path.name != str(path) and not path.exists()]:
+    if missing := [path for path in paths if Path(path).name != path and not is_url(path) and not Path(path).exists()]:
         raise UserError(f"The run's data is no longer at {missing[0]}. {advice}")
     return paths, read_config(run.config).data.layout
 
 
 def describe_source(source: Path) -> tuple[Config, tuple[str, ...]]:
     """The config and classes of the model that `train.start_from` names."""
-    if is_starter(source):
+    if is_starter(source := local_model(source)):
         return starter_config(), starter_metadata().classes
     if is_keras_model(source):
         detector = load_detector(source)
@@ -74,20 +77,26 @@ def unused_folder(preset: str) -> Path:
 
 
 def refuse_occupied(run: RunFolder, resume: bool) -> None:
-    """A new run needs an empty folder, or one that holds only the set-up of a run that never began."""
-    if run.record.exists():
+    if run.path.exists():
+        refuse_names(run, {path.name for path in run.path.iterdir()} if run.path.is_dir() else {"a file"}, resume)
+    if (
+        run.record.exists()
+        and (run.best.exists() or run.saved_model.exists())
+        and not list_checkpoints(run.checkpoints)
+    ):
+        raise UserError(f"{run.path} holds a trained model but no checkpoint to resume from. Choose another --out.")
+
+
+def refuse_names(run: RunFolder, names: set[str], resume: bool) -> None:
+    """A new run needs an empty folder, or one whose `names` are only the set-up of a run that never began."""
+    if run.record.name in names:
         if not resume:
             raise UserError(f"{run.path} already holds a run. Add --resume to continue it, or choose another --out.")
-        if (run.best.exists() or run.saved_model.exists()) and not list_checkpoints(run.checkpoints):
-            raise UserError(f"{run.path} holds a trained model but no checkpoint to resume from. Choose another --out.")
-    elif run.path.exists() and not (run.path.is_dir() and _holds_only_set_up(run)):
-        raise UserError(f"{run.path} is not empty, and is not a run folder. Choose another --out.")
-
-
-def _holds_only_set_up(run: RunFolder) -> bool:
-    names = {path.name.removeprefix(PARTIAL_PREFIX) for path in run.path.iterdir()}
+        return
+    names = {name.removeprefix(PARTIAL_PREFIX) for name in names - {WRITE_PROBE}}
     set_up = {LOCK, SCENES, *(path.name for path in (run.config, run.splits, run.backbone, run.record))}
-    return not names or (LOCK in names and names <= set_up)
+    if names and not (LOCK in names and names <= set_up):
+        raise UserError(f"{run.path} is not empty, and is not a run folder. Choose another --out.")
 
 
 def write_plan(run: RunFolder, plan: Plan) -> None:

@@ -4,6 +4,7 @@ import functools
 import logging
 import shutil
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -65,15 +66,21 @@ def _build(config: Config, metadata: Metadata, precision: str = "float32", pretr
         return build_detector(config, len(metadata.classes), metadata=metadata)
 
 
-def train_run(run: RunFolder, plan: Plan, dataset: Dataset, callbacks: Callbacks = ()) -> Evaluation:
-    """Train, or go on training, as `plan` says. Then export the best weights and score them."""
+def train_run(
+    run: RunFolder, plan: Plan, dataset: Dataset, callbacks: Callbacks = (), upload: Callable[[], None] = lambda: None
+) -> Evaluation:
+    """Train, or go on training, as `plan` says. Then export the best weights and score them.
+
+    `upload` is called whenever the run folder holds something new that must outlive this machine.
+    """
     config, metadata = plan.config, describe_model(plan.config, dataset)
     devices, resumed = choose_devices(config), bool(list_checkpoints(run.checkpoints))
     with explain_failures(run, config.train, devices.strategy.num_replicas_in_sync):
         step = build_step(config, metadata, devices, resumed)
         progress = restore_checkpoint(run.checkpoints, step.state) if resumed else Progress()
         write_plan(run, plan)  # only now, so that a failed start does not claim the folder
-        validator = _take_steps(run, dataset, devices, step, progress, callbacks)
+        upload()
+        validator = _take_steps(run, dataset, devices, step, progress, callbacks, upload)
         log.info("Saving the last and the best network.")
         # What is exported must know nothing of replicas or workers.
         detector = _build(config, metadata) if devices.strategy.num_replicas_in_sync > 1 else validator.detector
@@ -86,7 +93,9 @@ def train_run(run: RunFolder, plan: Plan, dataset: Dataset, callbacks: Callbacks
         if progress.stopped_early:
             notes.append(f"A callback stopped training after epoch {len(progress.history)}.")
         split, notes = ("val", [*notes, VAL_NOTE]) if plan.data else ("test", [SYNTHETIC_NOTE, *notes])
-        return _export_and_score(run, dataset, detector, validator.predictor.runtime.batch_size, split, notes)
+        evaluation = _export_and_score(run, dataset, detector, validator.predictor.runtime.batch_size, split, notes)
+    upload()
+    return evaluation
 
 
 def train_worker(run: RunFolder, config: Config, dataset: Dataset) -> None:
@@ -98,7 +107,13 @@ def train_worker(run: RunFolder, config: Config, dataset: Dataset) -> None:
 
 
 def _take_steps(
-    run: RunFolder, dataset: Dataset, devices: Devices, step: TrainStep, progress: Progress, callbacks: Callbacks = ()
+    run: RunFolder,
+    dataset: Dataset,
+    devices: Devices,
+    step: TrainStep,
+    progress: Progress,
+    callbacks: Callbacks = (),
+    upload: Callable[[], None] = lambda: None,
 ) -> Validator:
     """Train to the end, and return the validator of the averaged weights."""
     config, cluster, metadata = step.config, join_cluster(), step.detector.metadata
@@ -124,7 +139,7 @@ def _take_steps(
     driver = (
         CallbackDriver(callbacks, detector, Schedule(config, len(photos)), progress.peak_rate) if callbacks else None
     )
-    Loop(step, Views(photos, config, metadata.zoom), validate, run, progress, driver).train()
+    Loop(step, Views(photos, config, metadata.zoom), validate, run, progress, driver, upload).train()
     return validator
 
 

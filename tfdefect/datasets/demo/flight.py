@@ -14,6 +14,7 @@ from PIL.ExifTags import GPS, IFD, Base
 from tfdefect.datasets.demo.scene import CLASS_NAMES, draw_scene
 from tfdefect.media.video import Frame, write_frames
 from tfdefect.ops.arrays import pairwise_iou
+from tfdefect.urls import local_path
 
 _START, _TAKE_OFF = (47.0, 8.0), datetime(2027, 1, 4, 10)  # degrees north and east
 _SPAN, _ORBIT, _METRES_A_DEGREE = 250, 12, 111_195
@@ -62,7 +63,7 @@ def write_demo_flight(
     Example:
         >>> inspection = tfdefect.load("runs/demo").predict(tfdefect.write_demo_flight("flight"), "inspection")
     """
-    flight, rng = DemoFlight(Path(folder), {}), np.random.default_rng([seed, 99])
+    flight, rng = DemoFlight(local_path(folder), {}), np.random.default_rng([seed, 99])
     flight.path.mkdir(parents=True, exist_ok=True)
     for tower in range(1, towers + 1):
         scene, labels = draw_scene(rng, (size[0] * _OVERSAMPLING, size[1] * _OVERSAMPLING))

@@ -11,6 +11,7 @@ from tfdefect.datasets.demo.equipment import draw_damper, draw_insulator, draw_n
 from tfdefect.datasets.demo.landscape import draw_landscape, draw_tower, draw_wire
 from tfdefect.datasets.formats.coco import write_coco_labels
 from tfdefect.records import Annotations, Photo
+from tfdefect.urls import local_path
 
 CLASS_NAMES = ("insulator", "missing-disc", "nest", "damper")
 _BASE_SIZE = (256, 192)  # scene units that are always in view, whatever the size in pixels
@@ -40,7 +41,7 @@ def write_demo_scenes(
     Example:
         >>> dataset = tfdefect.load_dataset(tfdefect.write_demo_scenes("scenes", train=20, val=5, test=5))
     """
-    folder = Path(folder)
+    folder = local_path(folder)
     for split_number, (split, count) in enumerate({"train": train, "val": val, "test": test}.items()):
         if not count:
             continue

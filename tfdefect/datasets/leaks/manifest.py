@@ -16,6 +16,7 @@ from tfdefect.errors import UserError
 from tfdefect.parsing import read_json
 from tfdefect.records import Dataset, Photo
 from tfdefect.run_folder import run_of
+from tfdefect.storage.downloads import local_model
 from tfdefect.threads import map_with_progress
 
 _MIN_SIMILARITY = 0.99  # correlation of thumbnails
@@ -51,6 +52,7 @@ def describe_splits(dataset: Dataset, earlier: SplitRecord | None = None) -> dic
 
 def splits_of_model(model: str | os.PathLike[str] | None) -> SplitRecord | None:
     """That of a run or a saved detector. Exports and the starter have none."""
+    model = model and local_model(model)
     if model and (run := run_of(model)):
         record = read_json(run.splits)
         try:

@@ -66,7 +66,9 @@ def link_sightings(journal: Journal, keep_ids: bool = True) -> None:
     for sighting in list(groups.of):
         if sighting.found.track:
             groups.join(track_starts.setdefault((sighting.result.photo, sighting.found.track), sighting), sighting)
-    _join_by_pictures([picture for picture in pictures if picture[0].result.preview], groups, journal.folder)
+    previewed = [picture for picture in pictures if picture[0].result.preview]
+    journal.mirror.fetch(str(picture[0].result.preview) for picture in previewed)
+    _join_by_pictures(previewed, groups, journal.folder)
 
     names: dict[int, str] = {}
     for sighting in sorted(groups.of, key=lambda one: not (keep_ids and one.found.defect_id == one.id)):

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,6 +12,7 @@ from tfdefect.flight.defects.sightings import Sighting, principal_boxes, sightin
 from tfdefect.flight.journal import Journal
 from tfdefect.flight.previews import PREVIEW_SIZE, save_preview, shrink
 from tfdefect.flight.results import PhotoResult
+from tfdefect.flight.sources import MediaSource
 from tfdefect.flight.visualization import examined_frames
 from tfdefect.ops.arrays import pairwise_iou
 from tfdefect.threads import prefetch
@@ -48,19 +48,19 @@ def scaled_boxes(sightings: Iterable[Sighting], width: int) -> np.ndarray:
     return np.array([np.multiply(one.found.box, width / one.result.size[0]) for one in sightings]).reshape(-1, 4)
 
 
-def track_video(journal: Journal, name: str, path: Path) -> None:
+def track_video(journal: Journal, video: MediaSource) -> None:
     """Number the tracks of a finished video, and save previews: a frame a second, the last, and each track's best."""
-    results = [one for one in journal.results_of(name) if one.frame is not None]
+    results = [one for one in journal.results_of(video.name) if one.frame is not None]
     if not results or results[-1].preview:  # which is recorded last
         return
     previews: dict[int | None, str | None] = {}
 
     def keep(result: PhotoResult, pixels: np.ndarray) -> None:
         if result.frame not in previews:
-            previews[result.frame] = save_preview(result, pixels, journal.folder).preview
+            previews[result.frame] = save_preview(result, pixels, journal.mirror).preview
 
     tracker, tracked, second = _Tracker(keep), [], -1
-    for result, (_, seconds, pixels) in prefetch(examined_frames(results, path, journal.job.every)):
+    for result, (_, seconds, pixels) in prefetch(examined_frames(results, video, journal.job.every)):
         if int(seconds) != second or result is results[-1]:
             keep(result, pixels)
         second = int(seconds)

@@ -10,10 +10,12 @@ from PIL import Image
 from tfdefect.errors import UserError
 from tfdefect.files import MAX_NAME_BYTES, fit_name
 from tfdefect.flight.identity import stamp_of
-from tfdefect.flight.inputs import MediaSource
 from tfdefect.flight.results import Job, PhotoResult
+from tfdefect.flight.sources import MediaSource, fetch
 from tfdefect.flight.visualization import examined_frames
 from tfdefect.media.photos import PHOTO_SUFFIXES, copy_upright
+from tfdefect.storage import filesystem
+from tfdefect.urls import absolute_location
 
 
 def copy_namer(flight: Iterable[PhotoResult]) -> Callable[[PhotoResult], str]:
@@ -49,13 +51,14 @@ def copy_originals(
         wanted = list(group)
         if wanted[0].path is None:
             raise UserError(f"{name} was given as pixels, so there is no file to copy.")
-        path = Path(root, name) if root else Path(wanted[0].path)
-        if not path.is_file():
-            raise UserError(f"{path}: not found. If the flight has moved, name its folder with --photos.")
-        if wanted[0].digest not in ("", stamp_of(MediaSource(name, str(path))).content):
-            raise UserError(f"{path} is not the file that was examined. Name the flight's folder with --photos.")
-        if wanted[0].frame is None:
-            copy_upright(path, folder / copy_name(wanted[0]))
+        location = f"{absolute_location(root)}/{name}" if root else wanted[0].path
+        if not (stat := filesystem.stat(location)):
+            raise UserError(f"{location}: not found. If the flight has moved, name its folder with --photos.")
+        source = fetch(MediaSource(name, location, stat))
+        if wanted[0].digest not in ("", stamp_of(source).content):
+            raise UserError(f"{location} is not the file that was examined. Name the flight's folder with --photos.")
+        if source.path and wanted[0].frame is None:
+            copy_upright(source.path, folder / copy_name(wanted[0]))
         else:
-            for result, frame in examined_frames(wanted, path, job.every):
+            for result, frame in examined_frames(wanted, source, job.every):
                 Image.fromarray(frame.pixels).save(folder / copy_name(result), quality=97, subsampling=0)

@@ -8,14 +8,16 @@ import numpy as np
 
 from tfdefect import output_folder
 from tfdefect.errors import UserError
-from tfdefect.files import new_folder
 from tfdefect.flight import prelabels
 from tfdefect.flight.journal import open_journal
 from tfdefect.flight.labelling.originals import copy_namer, copy_originals
+from tfdefect.flight.outputs import local_output_folder
 from tfdefect.flight.previews import colour_histogram
 from tfdefect.flight.results import PhotoResult
 from tfdefect.flight.tables import write_csv
+from tfdefect.storage.mirror import new_folder_at
 from tfdefect.threads import map_with_progress
+from tfdefect.urls import absolute_location, child
 from tfdefect.verdicts import Status
 
 log = logging.getLogger(__name__)
@@ -41,7 +43,8 @@ def pick_photos(
     Example:
         >>> tfdefect.pick_photos("inspection", "to-label", 50)
     """
-    inspection, out = Path(inspection), Path(out)
+    out = absolute_location(out)
+    inspection = local_output_folder(inspection, with_previews=True)
     if count < 1:
         raise UserError(f"The count is 1 or more, not {count}.")
     with open_journal(inspection) as journal:
@@ -49,7 +52,7 @@ def pick_photos(
         copy_name = copy_namer(journal)
     if not results:
         raise UserError(f"{inspection} holds no preview of an examined file. Run predict again, with a new --out.")
-    with new_folder(out) as folder:
+    with new_folder_at(out) as folder:
         colours = map_with_progress(lambda one: colour_histogram(inspection / str(one.preview)), results, "Comparing")
         doubts = np.array([doubt(result, job.thresholds) for result in results])
         chosen = farthest_first(np.array(colours), np.sqrt(doubts + MIN_DOUBT), count)
@@ -58,7 +61,7 @@ def pick_photos(
         picked = [results[index] for index in chosen]
         copy_originals(job, picked, copy_name, folder / PHOTOS, photos)
         copies = [
-            result.model_copy(update={"photo": name, "path": str(out.absolute() / PHOTOS / name), "frame": None})
+            result.model_copy(update={"photo": name, "path": child(out, f"{PHOTOS}/{name}"), "frame": None})
             for result, name in zip(picked, map(copy_name, picked), strict=True)
         ]
         prelabels.write_cvat(folder / output_folder.CVAT, copies, job.model.classes)

@@ -10,15 +10,19 @@ import numpy as np
 
 from tfdefect.datasets.formats.coco import write_coco_labels
 from tfdefect.errors import UserError
-from tfdefect.files import as_paths, new_folder
+from tfdefect.files import as_paths
 from tfdefect.flight.defects.sightings import list_defects, principal_boxes, sightings_of
 from tfdefect.flight.journal import open_journal
 from tfdefect.flight.labelling.originals import copy_namer, copy_originals
 from tfdefect.flight.marks import Mark, read_marks
+from tfdefect.flight.outputs import local_output_folder
 from tfdefect.flight.previews import close_up_window
 from tfdefect.flight.results import PhotoResult
 from tfdefect.metadata import Metadata
 from tfdefect.records import Annotations, Photo
+from tfdefect.storage.downloads import local_copy
+from tfdefect.storage.mirror import new_folder_at
+from tfdefect.urls import parse_location
 
 LABELS = "_annotations.coco.json"
 MARGIN = 48  # pixels around a judged box that count as seen; a large box's close-up is too coarse to vouch for more
@@ -64,8 +68,9 @@ def dataset_from_marks(
     Example:
         >>> tfdefect.train(["towers", tfdefect.dataset_from_marks("inspection", "marks.json", "reviewed")])
     """
-    with open_journal(Path(inspection)) as journal:
-        job, saved = journal.job, read_marks(as_paths(marks), journal.job)
+    out = parse_location(out)
+    with open_journal(local_output_folder(inspection)) as journal:
+        job, saved = journal.job, read_marks(map(local_copy, as_paths(marks)), journal.job)
         keys = {mark.key for mark in saved}
         results = {result.key: result for result in journal if result.width and result.key in keys}
         if stray := next((mark for mark in saved if mark.key not in results), None):
@@ -91,7 +96,7 @@ def dataset_from_marks(
             verdicts.update(mark.verdict for mark in own)
     if not labelled:
         raise UserError("Nothing is marked real, false or checked, so there is nothing to learn from.")
-    with new_folder(Path(out)) as folder:
+    with new_folder_at(out) as folder:
         copy_originals(job, used, copy_name, folder, photos)
         write_coco_labels(folder / LABELS, labelled, job.model.classes, range(1, len(job.model.classes) + 1))
     return MarkedData(Path(out), len(labelled), verdicts)

@@ -1,6 +1,7 @@
 """OpenVINO. The graph is stored as `.xml`, and its weights as `.bin` beside it."""
 
 import logging
+import os
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,9 @@ def read_openvino(file: Path) -> tuple[Runtime, str | None]:
         # A model each. Compiled for several streams at once, an INT8 model now and then gives wrong scores throughout.
         return [network(INFERENCE_NUM_THREADS=CORES // WORKERS, ENABLE_CPU_PINNING=False) for _ in range(WORKERS)]
 
-    alone = [network()]  # now, so that a damaged file is refused on opening
+    # Workers that share a machine would each take all its cores, and pin their threads to the same ones.
+    share = {"INFERENCE_NUM_THREADS": CORES, "ENABLE_CPU_PINNING": False} if "PYTHON_CPU_COUNT" in os.environ else {}
+    alone = [network(**share)]  # now, so that a damaged file is refused on opening
     in_stream = image_by_image(streams) if WORKERS > 1 else None
     text = model.get_rt_info(METADATA_KEY).astype(str) if model.has_rt_info(METADATA_KEY) else None
     return Runtime(OPENVINO.title, image_by_image(lambda: alone), run_in_stream=in_stream), text
