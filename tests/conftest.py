@@ -1,10 +1,14 @@
 import resource
+import secrets
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from tests.support import servers
 from tfdefect.datasets.demo import write_demo_scenes
+from tfdefect.storage.filesystem import open_filesystem
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -49,6 +53,35 @@ def squares_run(tmp_path_factory, squares_data):
     from tests.support.squares import write_squares_run
 
     return write_squares_run(tmp_path_factory.mktemp("run"), squares_data)
+
+
+@pytest.fixture(scope="session")
+def s3_port():
+    if not (servers.WEED and find_spec("s3fs")):
+        pytest.skip('needs ".[s3]" and SeaweedFS: `source .ci/environments.sh`, or put `weed` on the PATH')
+    with servers.s3_server() as port:
+        yield port
+
+
+@pytest.fixture
+def use_s3(monkeypatch):
+    """Points this process and its children at a port, with any further variables."""
+
+    def use(port, **changes):
+        for name, value in (servers.s3_environment(port) | changes).items():
+            monkeypatch.setenv(name, value)
+        open_filesystem.cache_clear()
+
+    yield use
+    open_filesystem.cache_clear()
+
+
+@pytest.fixture
+def bucket(s3_port, use_s3):
+    """The URL of an empty folder on the S3 server."""
+    use_s3(s3_port)
+    servers.create_bucket("tests")
+    return f"s3://tests/{secrets.token_hex(4)}"
 
 
 @pytest.fixture(autouse=True)

@@ -49,6 +49,10 @@ def train_command(arguments, *preparations):
     return run_command("train", arguments)
 
 
+def set_environment(variables):
+    os.environ.update(variables)
+
+
 def use_two_cpu_devices():
     (cpu,) = tf.config.list_physical_devices("CPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)

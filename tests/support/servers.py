@@ -12,12 +12,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tfdefect.errors import StorageError
+from tfdefect.storage import filesystem
+
 HOST = "127.0.0.1"
 ACCESS_KEY, SECRET_KEY = "dummy-access-key", "dummy-secret-key"
 WEED = os.environ.get("TFDEFECT_WEED") or shutil.which("weed")
 RAY_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or Ray swaps a loopback address for the machine's outer one
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or Ray swaps 127.0.0.1 for the machine's outer address
     "RAY_AUTH_MODE": "disabled",
     "PYTHONPATH": str(Path(__file__).parents[2]),
 }
@@ -100,6 +103,32 @@ def s3_server(prefix=()):
             yield ports["s3.port"]
 
 
+def create_bucket(name):
+    """And wait until it takes files, which is some seconds after the server has started."""
+    if not (system := filesystem.open_filesystem("s3")).exists(name):
+        system.mkdir(name)
+
+    def is_writable():
+        with suppress(StorageError):
+            filesystem.require_writable(f"s3://{name}")
+            return True
+
+    wait_until(is_writable)
+
+
+def upload_folder(folder, url):
+    files = [path for path in Path(folder).rglob("*") if path.is_file()]
+    filesystem.concurrently(lambda path: filesystem.upload(path, f"{url}/{path.relative_to(folder)}"), files)
+    return url
+
+
+def download_folder(url, folder):
+    filesystem.concurrently(
+        lambda name: filesystem.download(f"{url}/{name}", folder / name), filesystem.list_files(url)
+    )
+    return folder
+
+
 @contextmanager
 def s3_proxy(store_port, seconds=0, fail_one_in=0, prefix=()):
     """Gives its port."""
@@ -124,24 +153,24 @@ class RayCluster(ExitStack):
         self.address = f"{HOST}:{self.port}"
 
     def start_head(self):
-        # A lost node is noticed within seconds, where the defaults take half a minute.
-        config = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 1000, "health_check_timeout_ms": 20000}
-        head = ["--head", f"--port={self.port}", "--num-cpus=0", "--num-gpus=0", f"--temp-dir={self.folder}"]
-        quiet = ["--include-dashboard=false", "--disable-usage-stats", "--no-monitor"]
-        return self._start(*head, *quiet, f"--system-config={json.dumps(config)}")
+        options = [f"--node-ip-address={HOST}", f"--port={self.port}", f"--temp-dir={self.folder}", "--num-cpus=0"]
+        options += ["--num-gpus=0", "--object-store-memory=500000000", "--min-worker-port=0", "--max-worker-port=0"]
+        options += ["--include-dashboard=false", "--disable-usage-stats", "--dashboard-agent-listen-port=0"]
+        return self._start(Path(sys.executable).with_name("ray"), "start", "--head", "--block", *options)
 
     def start_node(self, cpus=1, gpus=0):
-        return self._start(f"--address={self.address}", f"--num-cpus={cpus}", f"--num-gpus={gpus}")
+        """As Ray's own `Cluster.add_node` does: `ray start` adds no node to a head that stays on loopback."""
+        options = {"gcs_address": self.address, "node_ip_address": HOST, "num_cpus": cpus, "num_gpus": gpus}
+        options |= {"object_store_memory": 200_000_000, "node_manager_port": 0, "include_log_monitor": False}
+        imports = "import signal; from ray._private.node import Node; from ray._private.parameter import RayParams"
+        node = f"node = Node(RayParams(**{options!r}), head=False)"
+        return self._start(sys.executable, "-c", f"{imports}; {node}; print('Ray runtime started'); signal.pause()")
 
-    def _start(self, *options):
+    def _start(self, *command):
         self.started += 1
         log, cache = self.folder / f"node-{self.started}.log", self.folder / f"cache-{self.started}"
-        command = [Path(sys.executable).with_name("ray"), "start", "--block", f"--node-ip-address={HOST}", *options]
-        command += ["--object-store-memory=500000000", "--min-worker-port=0", "--max-worker-port=0"]
-        command += ["--dashboard-agent-listen-port=0"]
-        node = self.enter_context(
-            running(command, log, TFDEFECT_CACHE=str(cache), PYTHONUNBUFFERED="1", **self.environment)
-        )
+        environment = self.environment | {"TFDEFECT_CACHE": str(cache), "PYTHONUNBUFFERED": "1"}
+        node = self.enter_context(running(command, log, **environment))
         wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
         assert node.poll() is None, log.read_text()
         return node

@@ -158,7 +158,7 @@ def open_mirror(given: Location) -> Iterator[Mirror]:
     entry, path = cache_entry(location, "write")
     with locked(entry, f"{location} is in use by another process."), closing(Mirror(path, location)) as mirror:
         with writing(path):
-            shutil.rmtree(path, ignore_errors=True)
+            shutil.rmtree(entry / location.partition(":")[0], ignore_errors=True)
             path.mkdir(parents=True)
         mirror.read_owner()
         yield mirror

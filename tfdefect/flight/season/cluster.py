@@ -13,12 +13,12 @@ from unittest.mock import patch
 from tfdefect.errors import StorageError, UserError
 from tfdefect.flight.season.flights import Flight
 from tfdefect.flight.season.tasks import Task
-from tfdefect.startup import claim_process
+from tfdefect.startup import claim_process, muted
 
 log = logging.getLogger(__name__)
 
 LOCAL = "local"
-MAX_RETRIES = 4  # of one task, after a lost worker or a failed request
+MAX_RETRIES = 5  # of a task that raises. After a lost worker, Ray tries again without a limit.
 CPUS_PER_GPU = 4  # by default, for decoding
 _THREAD_COUNTS = "PYTHON_CPU_COUNT", "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "OPENCV_FOR_THREADS_NUM"
 
@@ -54,6 +54,7 @@ def choose_resources(cpus: int | None, gpus: float | None, can_use_gpu: bool) ->
 def connect(address: str) -> Iterator[None]:
     """Join the cluster at `address`, or start one on this machine. A program that has joined one already keeps it."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # its core reports an ordinary pool of actors as an error
     if address == LOCAL:
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on any system, keeps its ports on loopback
     import ray
@@ -66,7 +67,7 @@ def connect(address: str) -> Iterator[None]:
             # Without a dashboard this server only gathers usage reports. Even with those off, it would still ask
             # three clouds' metadata services where it is running.
             try:
-                with patch.object(Node, "start_api_server"):
+                with patch.object(Node, "start_api_server"), muted():
                     ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
             except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
                 raise UserError(f"Ray at {address} could not be used: {str(error).strip().splitlines()[0]}") from None
@@ -94,7 +95,7 @@ def run_tasks(task: Task, flights: Sequence[Flight], resources: Resources, max_f
 
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = context.print_on_execution_start = False
-    context.max_errored_blocks, context.actor_task_retry_on_errors = max_failures, [StorageError]
+    context.retried_map_errors, context.max_map_retries, context.max_errored_blocks = True, MAX_RETRIES, max_failures
     environment = dict.fromkeys(_THREAD_COUNTS, str(resources.cpus))
     environment |= {} if resources.gpus else {"CUDA_VISIBLE_DEVICES": ""}
     initial_size = max(1, min(resources.count_workers(), len(flights)))
@@ -105,7 +106,6 @@ def run_tasks(task: Task, flights: Sequence[Flight], resources: Resources, max_f
             compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=initial_size, max_size=len(flights)),
             num_cpus=resources.cpus,
             num_gpus=resources.gpus,
-            max_task_retries=MAX_RETRIES,
             runtime_env={"env_vars": environment},
         )
         try:

@@ -61,8 +61,7 @@ def group_flights(
 def make_batches(flights: Sequence[Flight], workers: int) -> Iterator[Flight]:
     """Each holds photos of one flight, or one video."""
     left, shares = sum(flight.size for flight in flights), BATCHES_PER_WORKER * workers
-    # A small job has small batches. So running a job again narrows down a file that crashes its worker.
-    least = min(MIN_BATCH_FILES, math.ceil(left / shares))
+    least = min(MIN_BATCH_FILES, math.ceil(left / shares))  # a small job too uses every worker
     for flight in flights:
         photos = []
         for source in flight.sources():

@@ -1,6 +1,7 @@
 """What Ray's workers do. Each task can be cut off anywhere and done again, on any machine."""
 
 import hashlib
+import json
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -19,11 +20,15 @@ from tfdefect.flight.outputs import begin_changes, upload_journal, write_summari
 from tfdefect.flight.results import Job, PhotoResult
 from tfdefect.flight.season import parquet
 from tfdefect.flight.season.flights import Flight
+from tfdefect.flight.sources import MediaSource
 from tfdefect.flight.visualization import sources_to_annotate
 from tfdefect.storage import filesystem
 from tfdefect.storage.mirror import Mirror
+from tfdefect.verdicts import Status
 
 BATCHES = "batches"  # in a flight's folder: the journals that are not merged into its own yet
+JOURNAL_SUFFIX = ".sqlite"
+MAX_ATTEMPTS = 2
 
 
 @dataclass(frozen=True)
@@ -57,15 +62,16 @@ class Task:
 
     @contextmanager
     def _open_flight(self, flight: Flight) -> Iterator[tuple[Journal, list[str]]]:
-        """Its journal with those of its batches merged in, and their names."""
+        """Its journal with those of its batches merged in, and the names of the batches' files."""
         with self._mirror(flight) as mirror:
             mirror.read_owner()
             names = filesystem.list_files(f"{mirror.location}/{BATCHES}")
             batches = [f"{BATCHES}/{name}" for name in sorted(names) if not name.startswith(".")]
-            mirror.fetch([output_folder.JOURNAL, *batches])
+            journals = [name for name in batches if name.endswith(JOURNAL_SUFFIX)]
+            mirror.fetch([output_folder.JOURNAL, *journals])
             with open_journal(mirror, create=True, checkpointed=True) as journal:
                 journal.start(self.job.model_copy(update={"flight": flight.name}))
-                for name in batches:
+                for name in journals:
                     with open_journal(mirror, name=name) as batch:
                         journal.merge(batch)
                 yield journal, batches
@@ -109,18 +115,47 @@ class Examine(Task):
 
     def __call__(self, batch: Flight) -> list[Flight]:
         sources, name = batch.sources(), hashlib.sha256(batch.files).hexdigest()[:20]
-        journal_name = f"{BATCHES}/{name}.sqlite"
+        journal_name = f"{BATCHES}/{name}{JOURNAL_SUFFIX}"
         with self._mirror(batch) as mirror:
             (mirror.path / BATCHES).mkdir()
             with open_journal(mirror, create=True, name=journal_name) as journal:
                 journal.start(self.job)
                 running.set_sources(journal, sources)
-                with closing(detect_sources(self._detect, self.job, [(one, 0) for one in sources])) as results:
-                    running.record_results(journal, results)
-                running.track_videos(journal, sources)
+                for part in _leaving_out_crashes(journal, sources, f"{BATCHES}/{name}.attempts"):
+                    with closing(detect_sources(self._detect, self.job, [(one, 0) for one in part])) as results:
+                        running.record_results(journal, results)
+                    running.track_videos(journal, part)
+                journal.commit()
                 parquet.write_batch(self.out, batch, name, list(journal))
             mirror.upload([journal_name])
         return [batch._replace(files=b"")]
+
+
+def _leaving_out_crashes(journal: Journal, sources: list[MediaSource], name: str) -> Iterator[list[MediaSource]]:
+    """The parts in which to examine a batch. Ray would try one that crashes its worker again for ever.
+
+    So the file `name` lists what each attempt had in hand. A batch that keeps failing goes file by file, and a file
+    that keeps failing gets its row without being opened.
+    """
+    journal.mirror.fetch([name])
+    attempts = json.loads(path.read_bytes()) if (path := journal.folder / name).exists() else []
+
+    def note(in_hand: str | None) -> None:
+        filesystem.write(f"{journal.mirror.location}/{name}", json.dumps([*attempts, in_hand]).encode())
+
+    if len(attempts) < MAX_ATTEMPTS:
+        note(None)
+        yield sources
+        return
+    for source in sources:
+        if attempts.count(source.name) < MAX_ATTEMPTS:
+            note(source.name)
+            yield [source]
+        else:
+            why = f"{MAX_ATTEMPTS} workers failed while examining it"
+            result = PhotoResult(photo=source.name, path=source.printable_path, status=Status.UNREADABLE, note=why)
+            journal.add(result, last=True)
+    note(None)
 
 
 @dataclass(frozen=True)
