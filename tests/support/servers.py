@@ -146,31 +146,24 @@ class RayCluster(ExitStack):
     def __init__(self, environment):
         super().__init__()
         self.folder = Path(self.enter_context(TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)))
-        # Without this file, the head asks three clouds' metadata services where it is, even with usage reports off.
-        (self.folder / "ray_bootstrap_config.yaml").write_text("{}")
         self.environment = RAY_ENVIRONMENT | environment | {"HOME": str(self.folder)}
         (self.port,), self.started = free_ports(1), 0
         self.address = f"{HOST}:{self.port}"
 
     def start_head(self):
-        options = [f"--node-ip-address={HOST}", f"--port={self.port}", f"--temp-dir={self.folder}", "--num-cpus=0"]
-        options += ["--num-gpus=0", "--object-store-memory=500000000", "--min-worker-port=0", "--max-worker-port=0"]
-        options += ["--include-dashboard=false", "--disable-usage-stats", "--dashboard-agent-listen-port=0"]
-        return self._start(Path(sys.executable).with_name("ray"), "start", "--head", "--block", *options)
+        head = {"gcs_server_port": self.port, "temp_dir": str(self.folder), "include_dashboard": False}
+        return self._start(num_cpus=0, num_gpus=0, no_monitor=True, **head)
 
     def start_node(self, cpus=1, gpus=0):
-        """As Ray's own `Cluster.add_node` does: `ray start` adds no node to a head that stays on loopback."""
-        options = {"gcs_address": self.address, "node_ip_address": HOST, "num_cpus": cpus, "num_gpus": gpus}
-        options |= {"object_store_memory": 200_000_000, "node_manager_port": 0, "include_log_monitor": False}
-        imports = "import signal; from ray._private.node import Node; from ray._private.parameter import RayParams"
-        node = f"node = Node(RayParams(**{options!r}), head=False)"
-        return self._start(sys.executable, "-c", f"{imports}; {node}; print('Ray runtime started'); signal.pause()")
+        return self._start(num_cpus=cpus, num_gpus=gpus, gcs_address=self.address)
 
-    def _start(self, *command):
+    def _start(self, **options):
         self.started += 1
         log, cache = self.folder / f"node-{self.started}.log", self.folder / f"cache-{self.started}"
-        environment = self.environment | {"TFDEFECT_CACHE": str(cache), "PYTHONUNBUFFERED": "1"}
-        node = self.enter_context(running(command, log, **environment))
-        wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
+        options |= {"node_ip_address": HOST, "node_manager_port": 0, "include_log_monitor": False}
+        options |= {"object_store_memory": 500_000_000}
+        command = [sys.executable, Path(__file__).with_name("ray_node.py"), json.dumps(options)]
+        node = self.enter_context(running(command, log, TFDEFECT_CACHE=str(cache), **self.environment))
+        wait_until(lambda: "Started." in log.read_text() or node.poll() is not None)
         assert node.poll() is None, log.read_text()
         return node

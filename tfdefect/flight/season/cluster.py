@@ -64,8 +64,8 @@ def connect(address: str) -> Iterator[None]:
         if not ray.is_initialized():
             stack.callback(ray.shutdown)
             options = {"include_dashboard": False} if address == LOCAL else {}
-            # Without a dashboard this server only gathers usage reports. Even with those off, it would still ask
-            # three clouds' metadata services where it is running.
+            # Without a dashboard this server only gathers usage reports. With those off, it would still send one
+            # to say so, and ask three clouds' metadata services where it is running.
             try:
                 with patch.object(Node, "start_api_server"), muted():
                     ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
