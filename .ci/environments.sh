@@ -1,4 +1,5 @@
-# Source this file from bash to build the environments of the reference implementations and name them to the tests.
+# Source this file from bash to build the environments of the reference implementations, and an S3 server, and name
+# them to the tests.
 # They stay apart from ours: PyTorch is no dependency, and keras-cv and tensorflow-addons need TensorFlow 2.15,
 # which needs Python 3.11. An environment is reused until its requirement file changes.
 
@@ -15,6 +16,15 @@ reference_python() {
     echo "$folder/bin/python"
 }
 
-TFDEFECT_TORCH_PYTHON="$(reference_python torch python3)" &&
+# Prints the path of SeaweedFS, the tests' S3 server; without micromamba, nothing.
+s3_server() {
+    local folder="${XDG_CACHE_HOME:-$HOME/.cache}/tfdefect-ci/seaweedfs"
+    command -v micromamba >/dev/null || return 0
+    [ -x "$folder/bin/weed" ] || micromamba create --yes --quiet --prefix "$folder" --channel conda-forge seaweedfs >&2 || return
+    echo "$folder/bin/weed"
+}
+
+TFDEFECT_WEED="$(s3_server)" &&
+    TFDEFECT_TORCH_PYTHON="$(reference_python torch python3)" &&
     TFDEFECT_TF215_PYTHON="$(reference_python tf215 python3.11)" &&
-    export TFDEFECT_TORCH_PYTHON TFDEFECT_TF215_PYTHON
+    export TFDEFECT_WEED TFDEFECT_TORCH_PYTHON TFDEFECT_TF215_PYTHON

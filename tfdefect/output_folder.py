@@ -27,7 +27,7 @@ SUMMARIES = (
 )
 
 # The output folder of a job on Ray has some of those summaries, and an output folder like the above for each flight.
-SEASON = "season.json"
+SEASON = "tfdefect-season.json"
 FLIGHTS = "flights"
 FLIGHTS_CSV = "flights.csv"
 

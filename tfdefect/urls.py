@@ -50,7 +50,9 @@ def parse_location(given: Location) -> str:
 def absolute_location(given: Location) -> str:
     """`parse_location`, with a path made absolute. Links keep their names."""
     location = parse_location(given)
-    return location if is_url(location) else os.path.abspath(os.path.expanduser(location))  # noqa: PTH100, PTH111
+    if is_url(location):
+        return location
+    return os.path.abspath(os.path.expanduser(location)).replace("//", "/")  # noqa: PTH100, PTH111
 
 
 def child(folder: Location, name: str) -> str:

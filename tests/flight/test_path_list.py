@@ -54,7 +54,16 @@ def test_a_line_that_would_be_passed_over_is_refused(tmp_path, content, words):
         list_sources(tmp_path / "list.txt")
 
 
-def test_notes_that_a_shell_puts_among_the_photos_stop_no_job(tmp_path):
-    (tmp_path / "notes.txt").write_text("Windy.")
+@pytest.mark.parametrize("text", ["Windy.", "", "d41d8cd9  a.png"])
+def test_notes_that_a_shell_puts_among_the_photos_stop_no_job(tmp_path, text):
+    (tmp_path / "notes.txt").write_text(text)
     results = predictor().predict([save(tmp_path / "a.png"), tmp_path / "notes.txt"])
     assert [result.status for result in results] == ["not recognised", "unreadable"]
+
+
+def test_a_list_may_span_buckets_but_not_kinds_of_storage(tmp_path):
+    pytest.importorskip("s3fs", reason='needs ".[s3]"')
+    (tmp_path / "list.txt").write_text("s3://north/a.jpg\ns3://south/a.jpg")
+    assert [name for name, _ in listed(tmp_path / "list.txt")[0]] == ["north/a.jpg", "south/a.jpg"]
+    with pytest.raises(UserError, match="several kinds of storage"):
+        list_sources([tmp_path / "list.txt", save(tmp_path / "here/a.png")])

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 
 from tfdefect.errors import StorageError, UserError
@@ -62,3 +64,11 @@ def test_a_password_in_an_endpoint_is_not_repeated(monkeypatch):
     monkeypatch.setattr(filesystem, "open_filesystem", unreachable)
     with pytest.raises(StorageError, match=r'^s3://b/a could not be read: .*"http://127\.0\.0\.1/b"'):
         filesystem.read("s3://b/a")
+
+
+def test_keys_with_a_doubled_slash_are_listed(monkeypatch):
+    """As s3fs reports them. The tests' server would drop the second slash."""
+    file = {"name": "b/line//a.jpg", "type": "file", "size": 1, "ETag": '"x"'}
+    system = Mock(**{"ls.return_value": [{"name": "b/line/", "type": "directory"}], "find.return_value": {"": file}})
+    monkeypatch.setattr(filesystem, "open_filesystem", lambda scheme: system)
+    assert filesystem.list_folder("s3://b/line") == ([], {"/a.jpg": (1, "x")})

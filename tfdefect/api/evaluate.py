@@ -30,7 +30,7 @@ from tfdefect.storage import filesystem
 from tfdefect.storage.downloads import local_copy, local_model
 from tfdefect.storage.mirror import output_location
 from tfdefect.threads import parallel_map
-from tfdefect.urls import absolute_location, is_url
+from tfdefect.urls import is_url, parse_location
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +105,7 @@ def check_request(threshold: float | None, tiles: Tiles, out: str | os.PathLike[
         raise UserError(f"The threshold is a score from 0 to 1, not {threshold}.")
     check_tiles(tiles)
     if out is not None:
-        location = absolute_location(out)
+        location = parse_location(out)
         if filesystem.exists(f"{location}/{RunFolder(Path()).record}"):
             raise UserError(f"{out} is a run folder, whose own report would be lost. Choose another --out.")
         if any(filesystem.exists(f"{location}/{name}") for name in (JOURNAL, SEASON)):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfdefect.errors import UserError
+from tfdefect.errors import StorageError, UserError
 from tfdefect.files import walk
 from tfdefect.flight.bucket_inputs import WILDCARD, Files, expand_url
 from tfdefect.flight.path_list import LIST_SUFFIX, read_path_list
@@ -52,11 +52,13 @@ def list_sources(inputs: Inputs) -> tuple[list[MediaSource], str]:
     roots = set()
     beside_photos = {_parent(location) for location in locations if suffix_of(location) in MEDIA_SUFFIXES}
     for location in locations:
-        if suffix_of(location) == LIST_SUFFIX and filesystem.stat(location):
-            root, found = _expand_list(location, may_be_notes=_parent(location) in beside_photos)
+        is_list = suffix_of(location) == LIST_SUFFIX and filesystem.stat(location)
+        if is_list and (_parent(location) not in beside_photos or _lists_real_files(location)):
+            folders, found = _expand_list(location)
+            roots |= folders
         else:
             root, found = _expand(location)
-        roots.add(root)
+            roots.add(root)
         files |= found
     root = _common_folder(list(roots)) if roots else ""
     start = len(root) + (root != os.path.dirname(root) or is_url(root))  # noqa: PTH120 - only `/` ends with a slash
@@ -89,21 +91,28 @@ def _expand(location: str) -> tuple[str, Files]:
     return root, files
 
 
-def _expand_list(location: str, may_be_notes: bool) -> tuple[str, Files]:
-    """`may_be_notes` where a shell's `*` could have put the file among photos. If it is no list, it gets a row."""
-    try:
-        listed, folders = read_path_list(location)
-    except UserError:
-        if may_be_notes:
-            return _expand(location)
-        raise
+def _expand_list(location: str) -> tuple[set[str], Files]:
+    """The folders of what it lists, and the photos and videos."""
+    listed, folders = read_path_list(location)
     files = _media_files(listed)
-    roots = [*{_parent(file) for file in files}, *folders]
+    roots = {*map(_parent, files), *folders}
     for folder in folders:
         files |= _expand(folder)[1]
     if not files:
         raise UserError(f"{location}: lists no photo or video")
-    return _common_folder(roots), files
+    return roots, files
+
+
+def _lists_real_files(location: str) -> bool:
+    """A shell's `*` puts notes and checksums among the photos. Such a file is no list, and gets a row as unreadable."""
+    try:
+        files, folders = read_path_list(location)
+    except StorageError:
+        raise
+    except UserError as error:
+        log.warning("Not taken for a list of photos: %s", error)
+        return False
+    return bool(folders) or any(map(filesystem.stat, files))
 
 
 def _expand_path(pattern: str) -> tuple[str, Files]:

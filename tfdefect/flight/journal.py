@@ -133,7 +133,12 @@ class Journal:
         self._connection.commit()
         self._last_commit = time.monotonic()
         if self._checkpointed:
-            self.mirror.checkpoint(output_folder.JOURNAL, self._connection.serialize)
+            self.mirror.checkpoint(output_folder.JOURNAL, self._copy_to)
+
+    def _copy_to(self, path: Path) -> None:
+        with closing(sqlite3.connect(path)) as copy:
+            copy.execute("PRAGMA synchronous = OFF")
+            self._connection.backup(copy)
 
     def is_annotated(self, name: str) -> bool:
         return bool(self._execute("SELECT annotated FROM files WHERE name = ?", [name]).fetchone()[0])

@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 from tfdefect.cache import cache_folder
 from tfdefect.errors import UserError
 from tfdefect.files import replacing, write_text, writing
+from tfdefect.run_folder import RunFolder
 from tfdefect.storage import filesystem
 from tfdefect.storage.cache_paths import cache_entry, inside
 from tfdefect.storage.filesystem import Stat
@@ -45,6 +46,11 @@ def local_copy(given: Location, wanted: Callable[[str], bool] = lambda name: Tru
 
 
 def local_model(given: Location) -> Path:
+    """A run's own SavedModel comes with its run, which knows the photos that it trained on."""
+    parent, _, name = parse_location(given).rpartition("/")
+    run = RunFolder(Path())
+    if is_url(parent) and name == run.saved_model.name and filesystem.stat(f"{parent}/{run.splits}"):
+        return local_model(parent) / name
     return local_copy(given, lambda name: not name.startswith(_NOT_OF_A_MODEL))
 
 

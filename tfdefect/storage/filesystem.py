@@ -45,8 +45,12 @@ def exists(location: str) -> bool:
 def list_folder(location: str) -> tuple[list[str], dict[str, Stat]]:
     """The names of a folder's subfolders, and its files. One that does not exist is empty."""
     with _request(location, "listed") as (system, path), suppress(FileNotFoundError):
-        entries = list(_below(path, system.ls(path, detail=True)))
+        listed = system.ls(path, detail=True)
+        entries = list(_below(path, listed))
         folders = [name.removesuffix("/") for name, info in entries if info["type"] == "directory"]
+        # Keys with a doubled slash lie in a folder without a name, which cannot be listed by itself.
+        if any(info["name"] == path + "/" and info["type"] == "directory" for info in listed):
+            entries += _below(path, system.find(path, prefix="/", detail=True).values())
         return folders, {name: _stat_of(info) for name, info in entries if _is_file(name, info)}
     return [], {}
 
@@ -102,7 +106,7 @@ def remove(location: str) -> None:
 def require_writable(folder: str) -> None:
     """Find out before the work that a bucket is missing or read-only."""
     write(probe := f"{folder}/{WRITE_PROBE}", b"")
-    with suppress(StorageError):  # some roles may add files, but not remove them
+    with suppress(StorageError):  # not all work has to remove files
         remove(probe)
 
 

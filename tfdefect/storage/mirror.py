@@ -1,5 +1,6 @@
 """Writing to a bucket: the work is done in a local folder, whose files are uploaded in a safe order."""
 
+import logging
 import secrets
 import shutil
 import time
@@ -9,11 +10,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tfdefect.errors import UserError
+from tfdefect.errors import StorageError, UserError
 from tfdefect.files import LOCK, PARTIAL_PREFIX, PREVIOUS_PREFIX, locked, new_folder, writing
 from tfdefect.storage import filesystem
 from tfdefect.storage.cache_paths import cache_entry, inside
 from tfdefect.urls import Location, is_url, parse_location
+
+log = logging.getLogger(__name__)
 
 MAX_QUEUED = 8 * filesystem.REQUESTS  # uploads, before the work waits for them
 CHECKPOINT_SHARE = 0.1  # of the time, at most, goes on uploading a file that keeps changing
@@ -65,18 +68,21 @@ class Mirror:
 
         self._queue(upload)
 
-    def checkpoint(self, name: str, content: Callable[[], bytes]) -> None:
-        """If it is time to, upload `content()` in the background once all the uploads before it have succeeded."""
+    def checkpoint(self, name: str, snapshot: Callable[[Path], None]) -> None:
+        """If it is time to, have `snapshot` copy a file, and upload that once the uploads before it have succeeded."""
         if not self.is_remote or time.monotonic() < self._next_checkpoint:
             return
-        self._next_checkpoint, earlier, snapshot = float("inf"), list(self._uploads), content()
+        self._next_checkpoint, earlier, began = float("inf"), list(self._uploads), time.monotonic()
+        snapshot(copy := self.path / f"{PARTIAL_PREFIX}{name}")
+        copying = time.monotonic() - began
 
         def upload() -> None:
             for each in earlier:
                 each.result()
             self.claim()
-            began = time.monotonic()
-            filesystem.write(self._at(name), snapshot)
+            began = time.monotonic() - copying
+            filesystem.upload(copy, self._at(name))
+            copy.unlink()
             self._next_checkpoint = began + (time.monotonic() - began) / CHECKPOINT_SHARE
 
         self._queue(upload)
@@ -114,8 +120,11 @@ class Mirror:
         self.upload(changed.difference(last))
         for name in filter(changed.__contains__, last):
             self.upload([name])
-        self.remove([name for name in self._pushed if name not in files])
-        self._pushed = files
+        gone, self._pushed = [name for name in self._pushed if name not in files], files
+        try:
+            self.remove(gone)
+        except StorageError as error:
+            log.warning("%s It is no longer needed.", error)
 
     def read_owner(self) -> None:
         """Note who last wrote to the bucket, before reading what they wrote."""

@@ -3,7 +3,9 @@
 import shutil
 import subprocess
 import sys
+from functools import partial
 from itertools import count
+from unittest.mock import Mock
 
 import pytest
 
@@ -16,7 +18,7 @@ from tfdefect.storage import filesystem
 
 pandas, _ = (pytest.importorskip(name, reason='needs ".[ray]"') for name in ("pandas", "pyarrow"))
 
-from tfdefect.flight.season import running  # noqa: E402
+from tfdefect.flight.season import running, tasks  # noqa: E402
 from tfdefect.flight.season.cluster import Resources  # noqa: E402
 from tfdefect.flight.season.tasks import Examine  # noqa: E402
 
@@ -25,6 +27,17 @@ def in_turn(task, flights, *_):
     for flight in flights:
         task.require_reach()
         yield from task(flight)
+
+
+def until_done(crashes, task, flights, *_):
+    """As Ray does after a worker has died."""
+    for flight in flights:
+        while True:
+            try:
+                yield from task(flight)
+                break
+            except MemoryError:
+                crashes.append(flight.name)
 
 
 @pytest.fixture(autouse=True)
@@ -124,20 +137,32 @@ def test_a_photo_that_keeps_crashing_its_worker_costs_no_other(photos, tmp_path,
             raise MemoryError
         return dense(images)
 
-    def until_done(task, flights, *_):
-        for flight in flights:
-            while True:
-                try:
-                    yield from task(flight)
-                    break
-                except MemoryError:
-                    crashes.append(flight.name)
-
-    monkeypatch.setattr(running, "run_tasks", until_done)
+    monkeypatch.setattr(running, "run_tasks", partial(until_done, crashes))
     run(photos, tmp_path / "out", predictor(crashing, batch_size=1))
     assert crashes == ["line 1"] * 4
     assert statuses(tmp_path / "out") == statuses(tmp_path / "plain") | {"line 1/02.png": "unreadable"}
     assert list((tmp_path / "out").glob("flights/*/batches/*")) == []
+
+
+@pytest.mark.parametrize(
+    ("step", "words"), [("_detect", "loading the model"), ("write_summaries", "the flight line 1")]
+)
+def test_a_step_that_always_crashes_ends_the_job_and_blames_no_photo(photos, tmp_path, monkeypatch, step, words):
+    crashes, crash = [], Mock(side_effect=MemoryError)
+    with monkeypatch.context() as patch, pytest.raises(UserError, match=f"5 attempts failed while .*{words}"):
+        patch.setattr(running, "run_tasks", partial(until_done, crashes))
+        patch.setattr(*((Examine, step, property(crash)) if step == "_detect" else (tasks, step, crash)))
+        run(photos, tmp_path / "out")
+    assert len(crashes) == 5
+    run(photos, tmp_path / "out")
+    assert_same_tables(tmp_path / "out", tmp_path / "plain")
+
+
+def test_unreadable_files_that_were_removed_lose_their_rows(photos, tmp_path):
+    run(photos, tmp_path / "out")
+    for name in ("=cut.jpg", "raw.dng"):
+        (photos / "line 2/DCIM/101MEDIA" / name).unlink()
+    assert run(photos, tmp_path / "out").unexamined == 0
 
 
 def test_a_finished_season_takes_new_flights_changed_photos_and_annotated_copies(photos, tmp_path):
@@ -178,7 +203,7 @@ def test_a_worker_that_cannot_see_the_folders_refuses_to_work(tmp_path):
     task = Examine(job, str(tmp_path), load_model=None)
     with pytest.raises(UserError, match="a folder that every node has mounted"):
         task.require_reach()
-    (tmp_path / "season.json").touch()
+    (tmp_path / "tfdefect-season.json").touch()
     with pytest.raises(UserError, match="must have the photos at that path"):
         task.require_reach()
 

@@ -1,7 +1,6 @@
 """What Ray's workers do. Each task can be cut off anywhere and done again, on any machine."""
 
 import hashlib
-import json
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from tfdefect.flight.journal import File, Journal, open_journal
 from tfdefect.flight.outputs import begin_changes, upload_journal, write_summaries
 from tfdefect.flight.results import Job, PhotoResult
 from tfdefect.flight.season import parquet
+from tfdefect.flight.season.attempts import Attempts
 from tfdefect.flight.season.flights import Flight
 from tfdefect.flight.sources import MediaSource
 from tfdefect.flight.visualization import sources_to_annotate
@@ -28,7 +28,8 @@ from tfdefect.verdicts import Status
 
 BATCHES = "batches"  # in a flight's folder: the journals that are not merged into its own yet
 JOURNAL_SUFFIX = ".sqlite"
-MAX_ATTEMPTS = 2
+FINISH_ATTEMPTS = ".attempts"
+WHOLE_BATCH, MAX_ATTEMPTS = "", 2
 
 
 @dataclass(frozen=True)
@@ -91,13 +92,17 @@ class Resume(Task):
     def __call__(self, flight: Flight) -> list[Flight]:
         sources = flight.sources()
         with self._open_flight(flight) as (journal, batches):
+            before = set(journal.files())
             running.set_sources(journal, sources)
             remaining = [source for source, _ in running.remaining_sources(journal, sources)]
-            has_changed = running.refresh_positions(journal, sources) or remaining or batches
+            has_changed = (
+                running.refresh_positions(journal, sources) or remaining or batches or before != set(journal.files())
+            )
             is_written = output_folder.PHOTOS_CSV in journal.mirror.names() and parquet.has_flight(self.out, flight)
             if is_written and not has_changed and not (self.annotated and sources_to_annotate(journal, sources)):
                 return []
             begin_changes(journal)
+            journal.mirror.remove([FINISH_ATTEMPTS])
             names = {source.name for source in remaining}
             self._save_flight(flight, journal, batches, [result for result in journal if result.photo not in names])
         return [flight.with_sources(remaining)]
@@ -118,11 +123,15 @@ class Examine(Task):
         journal_name = f"{BATCHES}/{name}{JOURNAL_SUFFIX}"
         with self._mirror(batch) as mirror:
             (mirror.path / BATCHES).mkdir()
+            attempts = Attempts(mirror, f"{BATCHES}/{name}.attempts")
+            if "_detect" not in vars(self):  # so that no photo is blamed for the model
+                attempts.begin_or_refuse("loading the model")
+            detect = self._detect
             with open_journal(mirror, create=True, name=journal_name) as journal:
                 journal.start(self.job)
                 running.set_sources(journal, sources)
-                for part in _leaving_out_crashes(journal, sources, f"{BATCHES}/{name}.attempts"):
-                    with closing(detect_sources(self._detect, self.job, [(one, 0) for one in part])) as results:
+                for part in _leaving_out_crashes(journal, sources, attempts):
+                    with closing(detect_sources(detect, self.job, [(one, 0) for one in part])) as results:
                         running.record_results(journal, results)
                     running.track_videos(journal, part)
                 journal.commit()
@@ -131,31 +140,26 @@ class Examine(Task):
         return [batch._replace(files=b"")]
 
 
-def _leaving_out_crashes(journal: Journal, sources: list[MediaSource], name: str) -> Iterator[list[MediaSource]]:
-    """The parts in which to examine a batch. Ray would try one that crashes its worker again for ever.
+def _leaving_out_crashes(
+    journal: Journal, sources: list[MediaSource], attempts: Attempts
+) -> Iterator[list[MediaSource]]:
+    """The parts in which to examine a batch: whole, or file by file if it keeps failing.
 
-    So the file `name` lists what each attempt had in hand. A batch that keeps failing goes file by file, and a file
-    that keeps failing gets its row without being opened.
+    A file that keeps failing gets its row without being opened.
     """
-    journal.mirror.fetch([name])
-    attempts = json.loads(path.read_bytes()) if (path := journal.folder / name).exists() else []
-
-    def note(in_hand: str | None) -> None:
-        filesystem.write(f"{journal.mirror.location}/{name}", json.dumps([*attempts, in_hand]).encode())
-
-    if len(attempts) < MAX_ATTEMPTS:
-        note(None)
+    if attempts.failures.count(WHOLE_BATCH) < MAX_ATTEMPTS:
+        attempts.begin(WHOLE_BATCH)
         yield sources
         return
     for source in sources:
-        if attempts.count(source.name) < MAX_ATTEMPTS:
-            note(source.name)
+        if attempts.failures.count(source.name) < MAX_ATTEMPTS:
+            attempts.begin(source.name)
             yield [source]
         else:
             why = f"{MAX_ATTEMPTS} workers failed while examining it"
             result = PhotoResult(photo=source.name, path=source.printable_path, status=Status.UNREADABLE, note=why)
             journal.add(result, last=True)
-    note(None)
+    attempts.begin_or_refuse("storing a batch")
 
 
 @dataclass(frozen=True)
@@ -169,7 +173,9 @@ class Finish(Task):
         with self._open_flight(flight) as (journal, batches):
             journal.add_files([File(source.name, source.printable_path, Stamp()) for source in sources])
             journal.mirror.claim()
+            Attempts(journal.mirror, FINISH_ATTEMPTS).begin_or_refuse(f"finishing the flight {flight.name}")
             running.join_and_annotate(journal, sources, self.annotated)
             self._save_flight(flight, journal, batches, list(journal))
             write_summaries(journal)
+            journal.mirror.remove([FINISH_ATTEMPTS])
         return [flight._replace(files=b"")]
