@@ -1,3 +1,4 @@
+import gc
 import resource
 import secrets
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ import pytest
 from tests.support import servers
 from tfdefect.datasets.demo import write_demo_scenes
 from tfdefect.storage.filesystem import open_filesystem
+
+gc.set_threshold(100_000)  # tracing makes millions of objects, and few of them are garbage
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -51,9 +52,20 @@ def test_the_default_run_lists_each_defect_of_a_simulated_flight_once(workspace,
     assert_each_listed_once(flight, tfdefect.load(workspace / "runs" / "demo").predict(flight, tmp_path / "out"))
 
 
+@pytest.fixture
+def few_training_scenes(workspace, tmp_path):
+    """Leaves the first 80 of the 600. An epoch on them all takes minutes, and shows no more about a command."""
+    scenes = workspace / "runs" / "demo" / "scenes"
+    whole = (scenes / "train").rename(tmp_path / "train")
+    tfdefect.write_demo_scenes(scenes, train=80, val=0, test=0)
+    yield
+    shutil.rmtree(scenes / "train")
+    whole.rename(scenes / "train")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)], ids=lambda page: page.name)
-def test_commands_run(page, workspace):
+def test_commands_run(page, workspace, few_training_scenes):
     for kind, code in runnable(page):
         command = [sys.executable, "-c", code] if kind == "python" else ["bash", "-ec", code]
         done = subprocess.run(command, cwd=workspace, capture_output=True, text=True)
