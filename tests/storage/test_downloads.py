@@ -10,6 +10,7 @@ from tfdefect.errors import UserError
 from tfdefect.inference.runtimes import CONVERTED
 from tfdefect.storage import downloads, filesystem
 from tfdefect.storage.cache_paths import inside
+from tfdefect.storage.mirror import output_location
 
 
 def contents(folder):
@@ -27,6 +28,16 @@ def test_a_copy_follows_its_bucket_and_only_changes_are_read_again(bucket):
     assert not (copy / "old").exists()
     with pytest.raises(UserError, match=f"{bucket}/kep: no such file or folder"):
         downloads.local_copy(f"{bucket}/kep")
+
+
+def test_nothing_is_written_to_a_local_copy_in_place_of_its_bucket(bucket):
+    filesystem.write(f"{bucket}/a", b"1")
+    copy = downloads.local_copy(bucket)
+    with pytest.raises(UserError, match=f"{bucket}: a bucket cannot be used"):
+        tfdefect.calibrate(copy, ".")
+    with output_location(copy) as folder:
+        (folder / "b").write_bytes(b"2")
+    assert filesystem.read(f"{bucket}/b") == b"2"
 
 
 def test_what_the_disk_cannot_hold_is_refused_before_it_is_read(bucket, monkeypatch):

@@ -18,6 +18,7 @@ from tfdefect.evaluation.summary import percent
 from tfdefect.evaluation.thresholds import describe_choice
 from tfdefect.exporting.stored_metadata import store_metadata
 from tfdefect.inference.starter import is_starter
+from tfdefect.storage.cache_paths import with_urls
 from tfdefect.storage.downloads import local_model
 from tfdefect.tables import notebook_html, text_table
 from tfdefect.urls import local_path
@@ -75,7 +76,8 @@ def calibrate(
     Example:
         >>> print(tfdefect.calibrate("runs/demo", "autumn-photos", recall=0.95))
     """
-    path = local_model(model) if dry_run else local_path(model)  # which is changed in place
+    # It is changed in place, and a change to the local copy of a run in a bucket would be lost.
+    path = local_model(model) if dry_run else local_path(with_urls(os.fspath(model)))
     given = {"detect.recall": recall, "detect.max_passed": max_passed}
     goal = preset("demo").with_settings({key: value for key, value in given.items() if value is not None}).detect
     if is_starter(path) and not dry_run:

@@ -13,7 +13,7 @@ from pathlib import Path
 from tfdefect.errors import StorageError, UserError
 from tfdefect.files import LOCK, PARTIAL_PREFIX, PREVIOUS_PREFIX, locked, new_folder, writing
 from tfdefect.storage import filesystem
-from tfdefect.storage.cache_paths import cache_entry, inside
+from tfdefect.storage.cache_paths import cache_entry, inside, with_urls
 from tfdefect.urls import Location, is_url, parse_location
 
 log = logging.getLogger(__name__)
@@ -161,7 +161,7 @@ class Mirror:
 @contextmanager
 def open_mirror(given: Location) -> Iterator[Mirror]:
     """For a URL, the local folder starts empty, as only the bucket counts. It stays in the cache, to be read from."""
-    if not is_url(location := parse_location(given)):
+    if not is_url(location := with_urls(parse_location(given))):  # what is written to a local copy would be lost
         yield Mirror(Path(location))
         return
     entry, path = cache_entry(location, "write")
