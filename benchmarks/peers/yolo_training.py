@@ -37,15 +37,33 @@ def with_imagenet_mobilenet(folder: Path) -> YOLO:
     return YOLO(path, task="detect")
 
 
+def with_coco_yolov5n(weights: Path, folder: Path) -> YOLO:
+    """YOLOv5nu on the COCO-trained backbone and neck of YOLOv5n, whose tensors have the same names. Its head is new."""
+    from safetensors.torch import load_file
+
+    network = YOLO("yolov5n.yaml").model
+    if unused := network.load_state_dict(load_file(weights), strict=False).unexpected_keys:
+        raise SystemExit(f"{weights} is not of YOLOv5n: it holds {unused[0]}")
+    torch.save({"model": network}, path := folder / "yolov5nu-coco.pt")  # or `train` would start afresh
+    return YOLO(path)
+
+
+def starting_model(name: str, folder: Path) -> YOLO:
+    if name == MOBILENET:
+        return with_imagenet_mobilenet(folder)
+    if name.endswith(".safetensors"):
+        return with_coco_yolov5n(Path(name), folder)
+    return YOLO(name if name.endswith(".pt") else f"{name}.yaml")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help=f"yolo11n, yolo26n, {MOBILENET}, or a .pt file to start from")
+    parser.add_argument("model", help=f"yolo11n, yolo26n, {MOBILENET}, YOLOv5n's .safetensors, or a .pt file")
     for name, kind in (("data", Path), ("out", Path), ("minutes", float), ("side", int), ("seed", int)):
         parser.add_argument(name, type=kind)
     arguments = parser.parse_args()
-    name, out, epochs = arguments.model, arguments.out.resolve(), []
-    source = name if name.endswith(".pt") else f"{name}.yaml"
-    model = with_imagenet_mobilenet(out) if name == MOBILENET else YOLO(source)
+    out, epochs = arguments.out.resolve(), []
+    model = starting_model(arguments.model, out)
 
     def keep_boxes_unscored(trainer: object) -> None:
         trainer.validator.args.save_json = True
@@ -64,13 +82,14 @@ def main() -> None:
     model.add_callback("on_pretrain_routine_end", keep_boxes_unscored)
     model.add_callback("on_fit_epoch_end", record)
     # Its default of one update for 64 photos would give it only a few dozen updates in minutes on a CPU.
-    batch = 16 if torch.cuda.is_available() else 4
+    batch = 16 if torch.cuda.is_available() else 8
     model.train(
         data=arguments.data.resolve() / "data.yaml",
         time=arguments.minutes / 60,
         imgsz=arguments.side,
         batch=batch,
         nbs=batch,
+        flipud=0.5,  # as ours has: a drone sees an insulator either way up
         seed=arguments.seed,
         cache=True,
         deterministic=False,

@@ -18,7 +18,7 @@ SLIM = {"model.neck_width": 16, "model.neck_depth": 1, "model.head_width": 16, "
 CSTD = [
     *({"model.backbone": name} for name in ("resnet50", "vgg16", "darknet53")),
     {"model.backbone": "tiny", "model.head": "plain", "loss.class_cost": False, "loss.mu": 10},
-    {"model.backbone": "tiny", "model.head": "coupled", "loss.confidence_cost": False, "loss.beta": 0},
+    {"model.backbone": "tiny", "model.head": "coupled_attention", "loss.confidence_cost": False, "loss.beta": 0},
 ]
 SSD = [
     {"model.fusion": fusion, "model.cbam": cbam, "train.batch_size": 1}

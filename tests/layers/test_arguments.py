@@ -44,13 +44,13 @@ CHANGES = {
 EXAMPLES = {
     layers.BatchNorm: {"axis": 1, "epsilon": 0.5},
     layers.BilinearResize: {"side": 5},
-    layers.ChannelGate: {"ratio": 2, "use_max": True},
+    layers.ChannelGate: {"ratio": 2, "use_max": True, "form": "residual"},
     layers.DepthwiseConv: {"kernel_size": 3, "dilation_rate": 2},
     layers.DilatedConv: {"filters": 4, "kernel_size": 3, "dilation_rate": 2},
     layers.L2Norm: {"initial_scale": 3},
     layers.LayerNorm: {"axis": 1, "epsilon": 0.5},
     layers.PatchMerge: {},
-    layers.SpatialGate: {},
+    layers.SpatialGate: {"form": "identity"},
     layers.WindowAttention: {"heads": 2, "window": 3, "shifted": True},
 }
 

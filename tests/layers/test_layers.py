@@ -34,6 +34,20 @@ def test_spatial_gate():
     np.testing.assert_allclose(output[0, ..., 0], expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("kind", [ChannelGate, SpatialGate])
+@pytest.mark.parametrize(("form", "offset", "scale"), [("identity", 0, 2), ("residual", 1, 1)])
+def test_a_gate_starts_uniform_and_can_learn(kind, form, offset, scale):
+    gate, plain = kind(form=form), kind()
+    plain(MAPS), gate(MAPS)
+    gate.set_weights([np.abs(kernel) for kernel in gate.get_weights()])  # so that no hidden unit is off by chance
+    with tf.GradientTape() as tape:
+        weights = gate(MAPS)
+    assert (weights.numpy() == offset + scale / 2).all()
+    assert np.abs(tape.gradient(weights, gate.weights[-1].value)).max() > 0
+    gate.set_weights(plain.get_weights())
+    np.testing.assert_allclose(gate(MAPS), offset + scale * plain(MAPS), atol=1e-6)
+
+
 def test_l2_norm_gives_each_position_the_learned_length():
     np.testing.assert_allclose(np.linalg.norm(L2Norm()(MAPS), axis=-1), 20, rtol=1e-5)
 

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from tests.support.batches import random_boxes
-from tfdefect.ops.anchors import CSTD_PAPER_SHAPES, anchor_boxes, cstd_levels
+from tfdefect.ops.anchors import CSTD_PAPER_SHAPES, anchor_boxes, cstd_levels, ssd_levels
 from tfdefect.ops.assigners import assign_atss, assign_by_iou
 from tfdefect.ops.boxes import centres, iou
 from tfdefect.ops.coder import decode_deltas, encode_deltas
@@ -60,6 +60,25 @@ def test_iou_matching_worked_example():
     boxes = tf.constant([[[0.0, 0, 10, 10], [60, 60, 62, 62], [0, 90, 5, 95]]])
     matched = assign_by_iou(boxes, tf.constant([[True, True, False]]), anchors)
     assert matched.numpy().tolist() == [[0, 0, -1, 1, -1]]
+
+
+def test_a_small_box_gets_all_the_equal_anchors_that_hold_it():
+    anchors = anchor_boxes(ssd_levels((21, 45, 99, 153, 207, 261, 315)))
+    corners = np.random.default_rng(0).uniform(30, 260, (40, 2))
+    boxes = np.hstack([corners, corners + 5]).astype(np.float32)
+    matched = assign_by_iou(tf.constant(boxes[:, None]), tf.ones((40, 1), bool), anchors).numpy()
+    is_smallest = np.isclose(np.prod(anchors[:, 2:] - anchors[:, :2], axis=1), 21 * 21, rtol=1e-4)
+    for box, row in zip(boxes, matched, strict=True):
+        clearance = np.hstack([box[:2] - anchors[:, :2], anchors[:, 2:] - box[2:]]).min(axis=1)
+        assert (row[is_smallest & (clearance >= 0)] == 0).all()
+        assert (row[~is_smallest | (clearance < -0.01)] == -1).all()
+        assert row[is_smallest][np.linalg.norm(centres(anchors[is_smallest]) - centres(box), axis=1).argmin()] == 0
+
+
+def test_two_boxes_with_one_best_anchor_both_get_an_anchor():
+    anchors = tf.constant([[0.0, 0, 20, 20], [0, 0, 30, 30], [50, 50, 60, 60]])
+    boxes = tf.constant([[[1.0, 1, 7, 7], [9, 9, 12, 12]]])
+    assert assign_by_iou(boxes, tf.constant([[True, True]]), anchors).numpy().tolist() == [[1, 0, -1]]
 
 
 ASSIGNERS = {

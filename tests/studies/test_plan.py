@@ -53,7 +53,7 @@ def test_transfer_starts_from_the_one_pretraining_run():
 
 def test_shared_settings_do_not_undo_what_a_variant_tests():
     rows = configs("cstd-heads", settings={"model": {"head": "plain"}, "train.rate": 0.5}, epochs=3)
-    assert rows["coupled"].model.head == "coupled"
+    assert rows["coupled"].model.head == "coupled_attention"
     assert {(row.train.rate, row.train.epochs) for row in rows.values()} == {(0.5, 3)}
 
 

@@ -68,6 +68,8 @@ class Config(Settings):
         """A copy with `settings` changed; they are nested or named like `train.epochs`."""
         values, known = self.model_dump(), [key for key in self.flat() if "." in key]
         changes = dict(flatten(settings))
+        if "train.epochs" in changes:
+            changes.setdefault("train.max_steps", None)
         for key, value in changes.items():
             if key not in known:
                 raise UserError(f"'{key}' is not a setting of {self.preset}. Did you mean '{nearest(key, known)}'?")

@@ -26,8 +26,8 @@ class CstdModelSettings(ModelSettings):
     long_side: Side = setting(640, "The longest side of the input, where `model.size` is null.")
     neck_width: int = setting(128, "FPN/PAN channels at stride 8; doubled at 16 and at 32.", ge=8, multiple_of=8)
     neck_depth: Count = setting(4, "3×3 convolutions in an ELAN block of the neck.")
-    head: Literal["attention", "plain", "coupled"] = setting(
-        "attention", "A decoupled head with or without attention, or one branch for all outputs."
+    head: Literal["attention", "plain", "coupled_attention", "coupled"] = setting(
+        "attention", "A decoupled head with or without attention; or one branch for all outputs, with or without it."
     )
     head_width: int = setting(128, "Channels of the head.", ge=16)
     head_depth: Count = setting(2, "3×3 convolutions in a branch of the head.")
@@ -51,6 +51,7 @@ class CstdLossSettings(Settings):
 class CstdConfig(Config):
     detector_class = "tfdefect.detectors.cstd:Cstd"
     former_defaults: ClassVar = {
+        "model.gates": "sigmoid",
         "loss.least_side": 0,
         "tiles.closer_share": 0,
         "detect.vote": False,
@@ -93,13 +94,15 @@ class CstdConfig(Config):
 
 
 CSTD = CstdConfig(
-    preset="cstd", augment=AugmentSettings(flip=0.5, zoom=0.4, brightness=0.3, contrast=0.3, saturation=0.4, mosaic=0.5)
+    preset="cstd",
+    model=CstdModelSettings(gates="identity"),
+    augment=AugmentSettings(flip=0.5, zoom=0.4, brightness=0.3, contrast=0.3, saturation=0.4, mosaic=0.5),
 )
 CSTD_PLUS = CSTD.derive(
     "cstd-plus",
     model={"size": None},
     loss={"confidence_target": "iou", "iou_epochs": 0},
-    train={"epochs": 100, "batch_size": 8, "rate": 1e-3, "backbone_rate": 0.1, "average": 0.995},
+    train={"epochs": 100, "max_steps": 100_000, "batch_size": 8, "rate": 1e-3, "backbone_rate": 0.1, "average": 0.995},
     augment={"flip_vertical": 0.5, "transpose": 0.25, "zoom": 0.5, "mosaic": 0.7, "focus": 0.75, "settle": 0.15},
     tiles={"train": None, "closer_share": 0.6},
     detect={"vote": True, "flips": True, "views": "auto", "unfamiliar_share": 0.025},
@@ -115,7 +118,7 @@ CSTD_LITE = CSTD_PLUS.derive(
         "head_depth": 1,
     },
     loss={"box_weight": 5, "least_side": 16},
-    train={"epochs": 150, "batch_size": 4, "rate": 2e-3, "backbone_rate": 0.25},
+    train={"epochs": 150, "max_steps": 40_000, "batch_size": 4, "rate": 2e-3, "backbone_rate": 0.25},
     augment={"zoom": 0.35},
     detect={"flips": False},
 )

@@ -8,11 +8,16 @@ from pydantic import model_validator
 from tfdefect.config.fields import Count, Decay, Fraction, Index, NonNegative, Positive, Scale, Settings, Share, setting
 from tfdefect.limits import PRE_NMS_TOP_K
 
+Gates = Literal["sigmoid", "identity", "residual"]
+
 
 class ModelSettings(Settings):
     pretrained: bool = setting(True, "Start a built-in backbone from ImageNet weights.")
     weights_folder: Path | None = setting(None, "A folder with those weights, to use instead of the Hugging Face hub.")
     size: tuple[int, int] | None
+    gates: Gates = setting(
+        "sigmoid", "Attention gates: x·σ, which starts as a random mask; x·2σ, which starts as x; or x + x·σ."
+    )
 
 
 class AugmentSettings(Settings):
@@ -69,6 +74,9 @@ class DataSettings(Settings):
 
 class TrainSettings(Settings):
     epochs: Count = setting(36, "Passes over the training photos.")
+    max_steps: Count | None = setting(
+        None, "Cut a large data set's epochs to the fewest with this many steps. Setting `train.epochs` alone lifts it."
+    )
     batch_size: Count = setting(16, "Global batch size: photos an update, over all devices.")
     accumulate: Count = setting(1, "Gradient accumulation: the passes that a batch is cut into, to fit memory.")
     optimizer: Literal["adamw", "sgd"] = setting("adamw", "AdamW, or SGD with Nesterov momentum.")

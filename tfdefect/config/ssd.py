@@ -1,6 +1,6 @@
 """The improved SSD's settings and presets, which follow the paper."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -30,11 +30,13 @@ class SsdLossSettings(Settings):
     focal: bool = setting(True, "Focal loss; false: cross-entropy with hard-negative mining.")
     gamma: NonNegative = setting(2.0, "Focusing parameter γ of the focal loss.")
     alpha: Share = setting(0.25, "Weight α of objects in the focal loss; background gets 1 − α.")
+    focal_weight: NonNegative = setting(1.0, "Weight of the focal loss against the box loss; 1/α undoes α for objects.")
 
 
 class SsdConfig(Config):
     detector_class = "tfdefect.detectors.ssd:Ssd"
     stretch = True
+    former_defaults: ClassVar = {"model.gates": "sigmoid", "loss.focal_weight": 1}
 
     family: Literal["ssd"] = "ssd"
     model: SsdModelSettings = SsdModelSettings()
@@ -46,6 +48,8 @@ class SsdConfig(Config):
 
 SSD = SsdConfig(
     preset="ssd",
+    model=SsdModelSettings(gates="identity"),
+    loss=SsdLossSettings(focal_weight=4),
     train=TrainSettings(epochs=250, frozen_share=0.2, optimizer="sgd", rate=2e-3, momentum=0.937, weight_decay=5e-4),
     augment=AugmentSettings(flip=0.5, translate=0.1, brightness=0.3),
     detect=DetectSettings(nms_iou=0.45),

@@ -26,6 +26,7 @@ class Ssd(Detector):
         super().__init__(network, config, metadata, ssd_levels(config.model.anchor_sizes), **kwargs)
         loss = config.loss
         self.class_loss = SoftmaxFocalLoss(loss.alpha, loss.gamma) if loss.focal else HardNegativeLoss()
+        self.class_weight = loss.focal_weight if loss.focal else 1.0
 
     def decode(self, outputs: Outputs) -> tuple[tf.Tensor, tf.Tensor]:
         return decode_deltas(outputs["boxes"] * VARIANCES, self.anchors), tf.nn.softmax(outputs["classes"])[..., 1:]
@@ -36,6 +37,6 @@ class Ssd(Detector):
         true_class = tf.one_hot(labels + 1, self.num_classes + 1) * weights[..., None]
         terms = {
             "box_loss": SmoothL1Loss()(encode_deltas(boxes, self.anchors) / VARIANCES, outputs["boxes"], positive),
-            "class_loss": self.class_loss(true_class, outputs["classes"]),
+            "class_loss": self.class_weight * self.class_loss(true_class, outputs["classes"]),
         }
         return terms, tf.reduce_sum(positive)

@@ -5,7 +5,7 @@ import math
 import keras
 from keras import KerasTensor
 
-from tfdefect.config.cstd import CstdModelSettings
+from tfdefect.config.cstd import CSTD, CstdModelSettings
 from tfdefect.layers.attention import attention_block
 from tfdefect.models.backbones import build_backbone
 from tfdefect.models.backbones.custom import load_backbone, takes_raw_pixels
@@ -34,7 +34,7 @@ def build_cstd(
     Example:
         >>> network = tfdefect.build_cstd(3, tfdefect.preset("cstd").model)
     """
-    settings = settings or CstdModelSettings()
+    settings = settings or CSTD.model
     if settings.size is None:
         raise ValueError("settings.size must be given: there is no data here for it to follow")
     images, normalised = image_input(settings.size)
@@ -59,8 +59,8 @@ def build_cstd(
 def _head(features: KerasTensor, settings: CstdModelSettings, name: str) -> dict[str, KerasTensor]:
     """The features that each branch predicts from; the coupled head gives all three the same."""
     features = cbs(features, settings.head_width, 1, f"{name}_stem")
-    if settings.head == "attention":
-        features = attention_block(features, name, use_max=False)
+    if settings.head in ("attention", "coupled_attention"):
+        features = attention_block(features, name, use_max=False, form=settings.gates)
 
     def tower(branch: str) -> KerasTensor:
         output = features
@@ -68,6 +68,6 @@ def _head(features: KerasTensor, settings: CstdModelSettings, name: str) -> dict
             output = cbs(output, settings.head_width, 3, f"{name}_{branch}{index}")
         return output
 
-    if settings.head == "coupled":
+    if settings.head in ("coupled", "coupled_attention"):
         return dict.fromkeys(BRANCHES, tower("shared"))
     return {branch: tower(branch) for branch in BRANCHES}

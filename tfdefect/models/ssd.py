@@ -5,7 +5,7 @@ import math
 import keras
 from keras import KerasTensor, layers
 
-from tfdefect.config.ssd import SsdModelSettings
+from tfdefect.config.ssd import SSD, SsdModelSettings
 from tfdefect.layers.attention import attention_block
 from tfdefect.layers.norm import L2Norm
 from tfdefect.layers.resize import BilinearResize
@@ -33,12 +33,14 @@ def build_ssd(num_classes: int, settings: SsdModelSettings | None = None) -> ker
     Example:
         >>> network = tfdefect.build_ssd(3, tfdefect.preset("ssd-baseline").model)
     """
-    settings = settings or SsdModelSettings()
+    settings = settings or SSD.model
     images, normalised = image_input(settings.size)
     trunk = build_ssd_trunk(settings.pretrained, settings.weights_folder)(normalised)
 
     def refine(features: KerasTensor, name: str) -> KerasTensor:
-        return attention_block(features, f"cbam_{name}", use_max=True) if name in settings.cbam else features
+        if name not in settings.cbam:
+            return features
+        return attention_block(features, f"cbam_{name}", use_max=True, form=settings.gates)
 
     if settings.fusion:
         top_down = _top_down([trunk[f"pool{index}"] for index in (1, 2, 3, 4)])

@@ -12,10 +12,14 @@ from tfdefect.ops.boxes import centres, contains, iou, sizes
 ATSS_TOP_K = 9  # candidate cells on each level
 ATSS_WINDOW = 5  # the nine nearest cells lie within this many rows and columns, in a corner too
 PRIORITY_STEPS = 4096
+TIE = 1e-3  # IoUs that differ by less than this share are equal but for rounding
 
 
 def assign_by_iou(boxes: tf.Tensor, valid: tf.Tensor, anchors: tf.Tensor, threshold: float = 0.5) -> tf.Tensor:
-    """Match the anchors that overlap a box enough, and each box's best anchor.
+    """Match the anchors that overlap a box enough, and all those that tie for a box's best, as detectron2 does.
+
+    A small box lies whole in several equal anchors. One that is the best of two boxes goes to the nearer, and a box
+    that is left with none takes the best of those that no other box needs.
 
     Args:
         boxes: [B,M,4] ground truth, xyxy in input pixels.
@@ -30,10 +34,19 @@ def assign_by_iou(boxes: tf.Tensor, valid: tf.Tensor, anchors: tf.Tensor, thresh
     ious = tf.where(valid[..., None], iou(boxes[:, :, None], anchors), -1.0)
     best_box = tf.argmax(ious, axis=1, output_type=tf.int32)
     matches = tf.where(tf.reduce_max(ious, axis=1) >= threshold, best_box, -1)
-    best_anchor = tf.argmax(ious, axis=2, output_type=tf.int32)[..., None]
-    best_iou = tf.reduce_max(ious, axis=2, keepdims=True)
-    low_quality_matches = _resolve_matches(best_anchor, best_iou, valid[..., None], anchors.shape[0])
-    return tf.where(low_quality_matches >= 0, low_quality_matches, matches)
+    is_best = (ious > 0) & (ious >= (1 - TIE) * tf.reduce_max(ious, axis=2, keepdims=True))
+    distances = tf.reduce_sum(tf.square(centres(boxes)[:, :, None] - centres(anchors)), axis=-1)
+    is_needed = tf.reduce_any(is_best, axis=1)
+    nearest_box = tf.argmin(tf.where(is_best, distances, np.inf), axis=1, output_type=tf.int32)
+    matches = tf.where(is_needed, nearest_box, matches)
+
+    box_indices = tf.range(keras.ops.shape(boxes)[1])[:, None]
+    is_left_out = valid[..., None] & ~tf.reduce_any(tf.equal(matches[:, None], box_indices), axis=2, keepdims=True)
+    free_ious = tf.where(is_needed[:, None], -1.0, ious)
+    free_anchor = tf.argmax(free_ious, axis=2, output_type=tf.int32)[..., None]
+    free_iou = tf.reduce_max(free_ious, axis=2, keepdims=True)
+    fallbacks = _resolve_matches(free_anchor, free_iou, is_left_out & (free_iou > 0), anchors.shape[0])
+    return tf.where(fallbacks >= 0, fallbacks, matches)
 
 
 def assign_atss(boxes: tf.Tensor, valid: tf.Tensor, levels: Sequence[Level], least_side: float = 0) -> tf.Tensor:

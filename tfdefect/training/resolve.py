@@ -1,5 +1,6 @@
 """Filling in the settings that depend on the data."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,12 +19,13 @@ from tfdefect.equipment.zoom import measure_zoom
 from tfdefect.metadata import Metadata, default_metadata
 from tfdefect.records import Dataset
 from tfdefect.training.run_record import describe_source
+from tfdefect.training.schedule import Schedule
 
 LOST_SHARE = 0.2  # of a class's boxes, above which whole photos will not do
 
 
 def resolve_config(config: Config, dataset: Dataset) -> Config:
-    """`config` with its input size, tiling, anchors, freezing and defect classes decided."""
+    """`config` with its input size, tiling, anchors, epochs, freezing and defect classes decided."""
     photos = dataset.splits["train"]
     config = config.with_input_size_for(np.array([(photo.height, photo.width) for photo in photos]))
     labels, tiled = target_labels(photos), target_sizes(photos) * config.tiles.scale
@@ -33,10 +35,14 @@ def resolve_config(config: Config, dataset: Dataset) -> Config:
     if tiles is None:
         lost = (whole.min(axis=1) < MIN_BOX_SIZE) & (tiled.min(axis=1) > 2 * whole.min(axis=1))
         tiles = any(lost[labels == label].mean() > LOST_SHARE for label in np.unique(labels))
+    epochs = config.train.epochs
+    if max_steps := config.train.max_steps:
+        epochs = min(epochs, math.ceil(max_steps / Schedule(config, len(photos)).steps_per_epoch))
     box_sizes = np.concatenate([whole, np.minimum(tiled, max(config.model.size or ()))]) if tiles else whole
     return config.with_anchors_for(box_sizes, inherited_head(config, dataset.classes)).with_settings(
         {
             "tiles.train": tiles,
+            "train.epochs": epochs,
             "detect.defect_classes": defect_classes_of(config, dataset.classes, photos),
             "train.frozen_share": float(start_from is not None) if frozen_share is None else frozen_share,
         }

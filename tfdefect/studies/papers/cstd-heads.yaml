@@ -4,7 +4,7 @@ notes:
 model: cstd
 variants:
   - name: coupled
-    settings: {model.head: coupled}
+    settings: {model.head: coupled_attention}
     paper: {mAP50: 91.7}
   - name: decoupled
     settings: {model.head: plain}
