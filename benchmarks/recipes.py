@@ -44,7 +44,7 @@ def train_and_score(config: Config, dataset: Dataset) -> dict[str, float]:
     found = list(predictor.detect((tfdefect.read_photo(photo.path) for photo in held_out), "off"))
     metrics = score(held_out, found, dataset.classes).metrics
     by_class = {f"AP {name}": 100 * (row["ap"] or 0) for name, row in metrics["classes"].items()}
-    return {"mAP50": 100 * metrics["map50"], "AP50-95": 100 * metrics["ap"], **by_class, **figures}
+    return {"mAP50": 100 * metrics["map50"], "AP50-95": 100 * metrics["coco"]["AP"], **by_class, **figures}
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ ENVIRONMENTS = {
     "torch_step.py": "TFDEFECT_TORCH_PYTHON",
     "yolo_training.py": "TFDEFECT_PEERS_PYTHON",
     "yolo_latency.py": "TFDEFECT_PEERS_PYTHON",
+    "yolo_views.py": "TFDEFECT_PEERS_PYTHON",
     "sahi_tiles.py": "TFDEFECT_PEERS_PYTHON",
     "kerascv_training.py": "TFDEFECT_TF215_PYTHON",
 }

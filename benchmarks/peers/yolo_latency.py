@@ -8,19 +8,17 @@ import shutil
 from pathlib import Path
 
 from timing import seconds_per_call
+from yolo_boxes import SCORE_FLOOR, write_results
 from yolo_offline import YOLO
 
 
 def measure(model: YOLO, files: list[str], options: dict[str, object], seconds: float, results: Path) -> float:
     """Seconds a photo at its usual threshold. Boxes down to 0.001, which AP needs, go to `results`."""
-    boxes = []
-    for index, file in enumerate(files):
-        for *corners, score, label in model.predict(file, conf=0.001, **options)[0].boxes.data.tolist():
-            left, top, right, bottom = corners
-            bbox = [left, top, max(0, right - left), max(0, bottom - top)]
-            names = {"file_name": file, "category_name": model.names[int(label)]}
-            boxes.append({"image_id": index, "category_id": int(label), "bbox": bbox, "score": score, **names})
-    results.write_text(json.dumps(boxes))
+
+    def detect(file: str) -> list[list[float]]:
+        return model.predict(file, conf=SCORE_FLOOR, **options)[0].boxes.data.tolist()
+
+    write_results(results, files, model.names, detect)
     return seconds_per_call(lambda: [model.predict(file, conf=0.25, **options) for file in files], seconds) / len(files)
 
 

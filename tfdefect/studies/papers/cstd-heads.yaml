@@ -1,6 +1,7 @@
 title: "CSTD: heads"
 notes:
   - The paper's figures are from 800 private photos, with transfer from VOC2012.
+  - The coupled head keeps the attention, so that each row differs from the last in one thing.
 model: cstd
 variants:
   - name: coupled
