@@ -54,8 +54,8 @@ def test_ssd_has_the_papers_maps_and_first_loss():
     outputs = network(tf.zeros((1, 300, 300, 3)))
     assert outputs["classes"].shape == (1, 8732, 3)
     losses, positives = detector.losses(outputs, targets_of([[[149, 149, 151, 151]]]), 0)
-    assert positives == 1
-    expected = -0.25 * 0.995**2 * math.log(0.005) - 8731 * 0.75 * 0.01**2 * math.log(0.99)
+    assert positives == 20  # the smallest anchors that hold it: 2 × 2 squares, and 4 × 2 of each oblong
+    expected = 4 * (-20 * 0.25 * 0.995**2 * math.log(0.005) - 8712 * 0.75 * 0.01**2 * math.log(0.99))
     assert float(losses["class_loss"]) == pytest.approx(expected, rel=1e-3)
 
 
