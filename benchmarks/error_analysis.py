@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from pycocotools import mask
 
-from benchmarks.reporting import new_parser, report
+from benchmarks.our_models import require_classes
+from benchmarks.reporting import in_percent, new_parser, report
 from tfdefect.api.predict import load
 from tfdefect.datasets import load_dataset, select_split
 from tfdefect.evaluation import quick_score
@@ -51,15 +52,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     arguments = parser.parse_args()
     dataset, predictor = load_dataset(arguments.data), load(arguments.model)
-    if predictor.metadata.classes != dataset.classes:
-        raise SystemExit(f"{arguments.model} was not trained on the classes of {arguments.data}")
+    require_classes(str(arguments.model), predictor, dataset.classes, arguments.data)
     photos = select_split(dataset)[1]
     detections = list(predictor.detect(read_photo(photo.path) for photo in photos))
 
     rows, mended = [], list(map(mends, detections, photos, strict=True))
     for name in mended[0]:
         scores = quick_score(photos, [each[name] for each in mended], dataset.classes)
-        rows.append({"mend": name, "mAP50": 100 * (scores["map50"] or 0), "AP50-95": 100 * (scores["ap"] or 0)})
+        rows.append({"mend": name, **in_percent(scores)})
     report(arguments.out / "mends", rows)
 
     boxes = np.concatenate([photo.annotations.boxes for photo in photos])

@@ -9,9 +9,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.our_models import open_on_cpu
+from benchmarks.our_models import open_on_cpu, require_classes
 from benchmarks.peers.timing import seconds_per_call
-from benchmarks.reporting import new_parser, report
+from benchmarks.reporting import in_percent, new_parser, report
 from benchmarks.run_peer import interpreter, run_peer
 from tfdefect.api.convert import convert_dataset
 from tfdefect.datasets import load_dataset, select_split
@@ -45,14 +45,12 @@ def main() -> None:
     rows: list[ComparisonRow] = []
 
     def add_row(name: str, found: Sequence[Detections], seconds: float) -> None:
-        scores = quick_score(photos, found, dataset.classes)
-        figures = {"mAP50": 100 * (scores["map50"] or 0), "AP50-95": 100 * (scores["ap"] or 0)}
+        figures = in_percent(quick_score(photos, found, dataset.classes))
         rows.append(ComparisonRow(name, [RunResult(name, figures)], cost={"ms": 1000 * seconds}))
 
     size = None
     for name, predictor in open_on_cpu(arguments.models):
-        if predictor.metadata.classes != dataset.classes:
-            raise SystemExit(f"{name} was not trained on the classes of {arguments.data}")
+        require_classes(name, predictor, dataset.classes, arguments.data)
         size, found = size or predictor.metadata.size, detect_files(predictor, photos)
         seconds = seconds_per_call(lambda model=predictor: detect_files(model, photos), arguments.seconds)
         add_row(name, found, seconds / len(photos))

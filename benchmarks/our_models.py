@@ -17,3 +17,8 @@ def open_on_cpu(paths: Sequence[Path]) -> Iterator[tuple[str, TrainedModel]]:
         for fastest in (False, True) if is_saved_model(path) else (False,):
             predictor = load(path, fastest=fastest)
             yield f"{path.name}, {predictor.runtime.name}{' (fastest)' * fastest}", predictor
+
+
+def require_classes(name: str, model: TrainedModel, classes: tuple[str, ...], data: Path) -> None:
+    if model.metadata.classes != classes:
+        raise SystemExit(f"{name} was not trained on the classes of {data}")

@@ -8,8 +8,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.our_models import open_on_cpu
-from benchmarks.reporting import new_parser, report
+from benchmarks.our_models import open_on_cpu, require_classes
+from benchmarks.reporting import in_percent, new_parser, report
 from benchmarks.run_peer import run_peer
 from tfdefect.datasets import load_dataset, select_split
 from tfdefect.evaluation import quick_score
@@ -31,8 +31,7 @@ def main() -> None:
     photos = select_split(dataset)[1][: arguments.photos]
 
     def add_row(model: str, way: str, found: Sequence[Detections], seconds: float) -> None:
-        scores = quick_score(photos, found, dataset.classes)
-        figures = {"mAP50": 100 * (scores["map50"] or 0), "AP50-95": 100 * (scores["ap"] or 0)}
+        figures = in_percent(quick_score(photos, found, dataset.classes))
         rows.append({"model": model, "views": way, **figures, "ms": 1000 * seconds})
 
     for name, _, weights in (peer.partition("=") for peer in arguments.peers):
@@ -42,8 +41,7 @@ def main() -> None:
             found = read_results(Path(one["results"]), photos, dataset.classes, None).detections
             add_row(name, one["way"], found, one["seconds"])
     for name, predictor in open_on_cpu(arguments.models):
-        if predictor.metadata.classes != dataset.classes:
-            raise SystemExit(f"{name} was not trained on the classes of {arguments.data}")
+        require_classes(name, predictor, dataset.classes, arguments.data)
         for way, tiles in (("its own", "auto"), ("one view", "off")):
             began = time.perf_counter()
             found = list(predictor.detect((read_photo(photo.path) for photo in photos), tiles))

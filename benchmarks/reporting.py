@@ -20,6 +20,11 @@ def new_parser(description: str | None, name: str) -> argparse.ArgumentParser:
     return parser
 
 
+def in_percent(scores: Mapping[str, float | None]) -> dict[str, float]:
+    """What `quick_score` gives, as the columns of a table."""
+    return {"mAP50": 100 * (scores["map50"] or 0), "AP50-95": 100 * (scores["ap"] or 0)}
+
+
 def report(out: Path, rows: Sequence[Mapping[str, object]], *notes: str) -> None:
     """Print a Markdown table with its command and hardware, and keep it as `table.md` and `table.json`."""
     info = Path("/proc/cpuinfo")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.reporting import new_parser, report
+from benchmarks.reporting import in_percent, new_parser, report
 from benchmarks.run_peer import run_peer
 from tfdefect.api.convert import convert_dataset
 from tfdefect.datasets import load_dataset
@@ -57,7 +57,7 @@ def peer_curve(name: str, arguments: argparse.Namespace) -> Curve:
     photos, curve = dataset.splits["val"], []
     for epoch in epochs:
         scores = quick_score(photos, *read_results(Path(epoch["results"]), photos, dataset.classes, None))
-        curve.append((epoch["time"] - launch, 100 * (scores["map50"] or 0), 100 * (scores["ap"] or 0)))
+        curve.append((epoch["time"] - launch, *in_percent(scores).values()))
     best = max(zip(curve, epochs, strict=True), key=lambda pair: pair[0][1])[1]
     Path(best["results"]).replace(out / "best-results.json")  # a row for `tfdefect study --results`
     for path in out.glob("epoch*.json"):
