@@ -1,10 +1,6 @@
 """The choice of oneDNN for each kind of processor, and the kernels that it then runs."""
 
 import os
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -12,19 +8,13 @@ import pytest
 import tensorflow as tf
 
 import tfdefect
+from tests.support.onednn import assert_no_reference_kernel, needs_avx2
 from tests.support.small_run import command_line
-from tests.support.untrained import small_config, write_untrained
 from tfdefect import cpu
 from tfdefect.layers.attention import SpatialGate
 from tfdefect.models.halving import halve_convolutions
 
-ROOT = Path(__file__).parents[1]
 AVX2, AVX512 = ["X86_V3"], ["X86_V3", "X86_V4"]
-# As on Windows, and on Intel's desktop and laptop processors since 2021.
-ONEDNN_ON_AVX2 = {cpu.ONEDNN_SWITCH: "1", "ONEDNN_MAX_CPU_ISA": "AVX2", "CUDA_VISIBLE_DEVICES": "-1"}
-needs_avx2 = pytest.mark.skipif(
-    sys.platform == "darwin" or cpu.instruction_set() not in ("AVX2", "AVX-512"), reason="needs oneDNN and AVX2"
-)
 
 
 @pytest.mark.parametrize(
@@ -76,44 +66,8 @@ def test_a_network_in_halves_gives_the_same_gradients():
     assert np.linalg.norm(gradient(halve_convolutions(network)) - expected) < 1e-3 * np.linalg.norm(expected)
 
 
-def assert_no_reference_kernel(*arguments):
-    """Among those that oneDNN names for the convolutions of `python ARGUMENTS`."""
-    environment = os.environ | ONEDNN_ON_AVX2 | {"ONEDNN_VERBOSE": "profile_create,filter=convolution"}
-    done = subprocess.run([sys.executable, *arguments], env=environment, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    kernels = re.findall(r",cpu,convolution,([^,]+),(\w+),.*,(\w+_ih(\d+)oh\d+kh(\d+)\w+),", done.stdout)
-    assert any("avx2" in name for name, *_ in kernels)  # so oneDNN ran, and its lines were understood
-    # The gradient of a kernel that is larger than its map has no other code, and costs nothing.
-    assert not {
-        problem
-        for name, direction, problem, height, kernel_height in kernels
-        if name.startswith("ref") and not (direction == "backward_weights" and int(height) < int(kernel_height))
-    }
-
-
 @needs_avx2
 def test_a_run_meets_no_reference_kernel_with_one_photo_a_pass_and_one_left_over(tmp_path):
     scenes = tfdefect.write_demo_scenes(tmp_path / "scenes", train=4, val=5, test=0, size=(128, 96))
     settings = {"train.epochs": 1, "train.batch_size": 1}
     assert_no_reference_kernel("train.py", *command_line(scenes, tmp_path / "run", settings))
-
-
-SERVE_ONE = """
-import sys, numpy as np, tensorflow as tf
-model, height, width = tf.saved_model.load(sys.argv[1]), *map(int, sys.argv[2:])
-for scale in 1, 2.5:  # whole, and with nine tiles
-    photo = np.zeros((int(scale * height), int(scale * width), 3), np.uint8)
-    model.signatures["serving_default"](images=tf.constant(photo[None]))
-    model.signatures["encoded"](images=tf.io.encode_png(photo)[None])
-assert "tfdefect" not in sys.modules
-import tfdefect
-list(tfdefect.load(sys.argv[1]).detect([photo], tiles="off"))
-"""
-
-
-@needs_avx2
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["cstd-lite", "cstd-plus", "ssd"])  # `cstd` has the convolutions of `cstd-plus`
-def test_one_photo_meets_no_reference_kernel_in_bare_tensorflow(tmp_path, name):
-    metadata = write_untrained(small_config(name), tmp_path / "model")
-    assert_no_reference_kernel("-c", SERVE_ONE, tmp_path / "model", *map(str, metadata.size))

@@ -1,4 +1,4 @@
-"""Every preset, untrained, in every format and in TensorFlow 2.15."""
+"""The presets' networks, untrained, in every format and in TensorFlow 2.15."""
 
 import shutil
 
@@ -9,15 +9,25 @@ import tensorflow as tf
 import tfdefect
 from tests.exporting import bare_serving
 from tests.support.environments import needs, run_reference
+from tests.support.onednn import assert_no_reference_kernel, needs_avx2
 from tests.support.squares import FORMATS
 from tests.support.untrained import noise_photo, small_config, write_untrained
-from tfdefect.config import PRESETS
 from tfdefect.exporting.source import ExportSource
 from tfdefect.exporting.writing import exporting, synthetic_images
 
 TF215 = "TFDEFECT_TF215_PYTHON"
-# Presets that differ only in how they train give the same graph.
-NETWORKS = list({small_config(name).model: name for name in PRESETS}.values())
+NETWORKS = ["cstd-plus", "cstd-lite", "ssd"]  # the other presets have no layer that these lack
+SERVE_ONE = """
+import sys, numpy as np, tensorflow as tf
+model, height, width = tf.saved_model.load(sys.argv[1]), *map(int, sys.argv[2:])
+for scale in 1, 2.5:  # whole, and with nine tiles
+    photo = np.zeros((int(scale * height), int(scale * width), 3), np.uint8)
+    model.signatures["serving_default"](images=tf.constant(photo[None]))
+    model.signatures["encoded"](images=tf.io.encode_png(photo)[None])
+assert "tfdefect" not in sys.modules
+import tfdefect
+list(tfdefect.load(sys.argv[1]).detect([photo], tiles="off"))
+"""
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +46,12 @@ def test_preset_exports(tmp_path, saved_model, format):
     assert max(result.deviation) < 1e-4
     assert tfdefect.load(result).metadata == metadata
     shutil.rmtree(result)
+
+
+@needs_avx2
+def test_one_photo_meets_no_reference_kernel_in_bare_tensorflow(saved_model):
+    path, metadata = saved_model
+    assert_no_reference_kernel("-c", SERVE_ONE, path, *map(str, metadata.size))
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["one view", "flips"])

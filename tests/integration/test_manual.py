@@ -53,19 +53,19 @@ def test_the_default_run_lists_each_defect_of_a_simulated_flight_once(workspace,
 
 
 @pytest.fixture
-def few_training_scenes(workspace, tmp_path):
-    """Leaves the first 80 of the 600. An epoch on them all takes minutes, and shows no more about a command."""
+def few_scenes(workspace, tmp_path):
+    """Leaves the first 20 of each split. All of them take minutes, and show no more about a command."""
     scenes = workspace / "runs" / "demo" / "scenes"
-    whole = (scenes / "train").rename(tmp_path / "train")
-    tfdefect.write_demo_scenes(scenes, train=80, val=0, test=0)
+    whole = scenes.rename(tmp_path / "scenes")
+    tfdefect.write_demo_scenes(scenes, train=20, val=20, test=20)
     yield
-    shutil.rmtree(scenes / "train")
-    whole.rename(scenes / "train")
+    shutil.rmtree(scenes)
+    whole.rename(scenes)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)], ids=lambda page: page.name)
-def test_commands_run(page, workspace, few_training_scenes):
+def test_commands_run(page, workspace, few_scenes):
     for kind, code in runnable(page):
         command = [sys.executable, "-c", code] if kind == "python" else ["bash", "-ec", code]
         done = subprocess.run(command, cwd=workspace, capture_output=True, text=True)
@@ -101,12 +101,14 @@ def tidy(notebook):
 @pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebook_runs_and_shows_something(path, workspace):
-    """With TFDEFECT_UPDATE_NOTEBOOKS=1, this also writes the new outputs into the notebook, ready to commit."""
+    """For one epoch. With TFDEFECT_UPDATE_NOTEBOOKS=1 it runs as written, and keeps its outputs, ready to commit."""
     nbclient, nbformat = (pytest.importorskip(name, reason='needs ".[dev]"') for name in ("nbclient", "nbformat"))
     notebook = nbformat.read(path, as_version=4)
+    if not (update := os.environ.get("TFDEFECT_UPDATE_NOTEBOOKS") == "1"):
+        notebook.cells[0].source += "\nEPOCHS = 1"
     nbclient.execute(notebook, cwd=str(workspace), timeout=900, record_timing=False, coalesce_streams=True)
     assert shows_a_table_and_a_picture(notebook)
-    if os.environ.get("TFDEFECT_UPDATE_NOTEBOOKS") == "1":
+    if update:
         tidy(notebook)
         nbformat.write(notebook, path)
 

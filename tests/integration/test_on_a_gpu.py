@@ -76,11 +76,6 @@ def resumed(device, scenes):
     return RunFolder(out), run(*COMMAND, "train", "--out", out, "--resume").stderr
 
 
-def map50(model, scenes, out, cpu):
-    run(*COMMAND, "evaluate", model, "--data", scenes, "--out", out, cpu=cpu)
-    return json.loads((out / "metrics.json").read_text())["map50"]
-
-
 def test_it_trains_with_xla_and_resumes(resumed, device):
     folder, said = resumed
     assert f"× {device}," in said and "XLA" in said and "Resuming after step" in said
@@ -89,8 +84,9 @@ def test_it_trains_with_xla_and_resumes(resumed, device):
 
 
 def test_the_saved_model_scores_as_on_a_cpu(resumed, scenes, tmp_path):
-    here, on_a_cpu = (map50(resumed[0].path, scenes, tmp_path / str(cpu), cpu) for cpu in (False, True))
-    assert here == pytest.approx(on_a_cpu, abs=0.02)
+    here = json.loads((resumed[0].path / "metrics.json").read_text())["map50"]
+    run(*COMMAND, "evaluate", resumed[0].path, "--data", scenes, "--out", tmp_path, cpu=True)
+    assert here == pytest.approx(json.loads((tmp_path / "metrics.json").read_text())["map50"], abs=0.02)
 
 
 def test_bare_tensorflow_serves_it_as_on_a_cpu(resumed, scenes):
@@ -102,6 +98,8 @@ def test_bare_tensorflow_serves_it_as_on_a_cpu(resumed, scenes):
 
 def test_a_large_network_serves_one_photo_as_its_source_does(device, tmp_path):
     """Such a request takes the network in halves. Writing a SavedModel checks both signatures with one."""
+    if device == "CPU":
+        pytest.skip("test_presets.py writes it on a CPU")
     run(sys.executable, "-c", WRITE_SSD, tmp_path / "model")
     assert (tmp_path / "model" / "saved_model.pb").is_file()
 

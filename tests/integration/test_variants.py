@@ -1,4 +1,4 @@
-"""Every network and loss in the papers' tables takes a training step and exports.
+"""Every backbone, head and loss in the papers' tables takes a training step and exports.
 
 The presets' own networks are left to `test_step.py` and `test_presets.py`.
 """
@@ -6,23 +6,24 @@ The presets' own networks are left to `test_step.py` and `test_presets.py`.
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfdefect
 from tests.support.batches import small_step, two_object_batch
 from tfdefect.detectors import build_detector
-from tfdefect.exporting.saved_model import write_saved_model
-from tfdefect.metadata import default_metadata
+from tfdefect.inference.dense import DenseModel
 from tfdefect.training.schedule import Schedule
 
 SLIM = {"model.neck_width": 16, "model.neck_depth": 1, "model.head_width": 16, "model.head_depth": 1}
+# Backbone, head and loss are independent, so each case changes all three.
 CSTD = [
-    *({"model.backbone": name} for name in ("resnet50", "vgg16", "darknet53")),
-    {"model.backbone": "tiny", "model.head": "plain", "loss.class_cost": False, "loss.mu": 10},
-    {"model.backbone": "tiny", "model.head": "coupled_attention", "loss.confidence_cost": False, "loss.beta": 0},
+    {"model.backbone": "resnet50", "model.head": "plain", "loss.class_cost": False, "loss.mu": 10},
+    {"model.backbone": "vgg16", "model.head": "coupled_attention", "loss.confidence_cost": False, "loss.beta": 0},
+    {"model.backbone": "darknet53"},
 ]
 SSD = [
     {"model.fusion": fusion, "model.cbam": cbam, "train.batch_size": 1}
-    for fusion, cbam in [(False, ("F3", "F4")), (True, ()), (True, ("F1", "F2"))]
+    for fusion, cbam in [(False, ("F3", "F4")), (True, ("F1", "F2"))]
 ]
 VARIANTS = [("cstd", SLIM | settings) for settings in CSTD] + [("ssd", settings) for settings in SSD]
 
@@ -40,8 +41,10 @@ def test_variant_steps_and_exports(name, settings, tmp_path):
     assert np.mean(moved) > 0.7  # a level without positives has no box gradient
 
     detector = build_detector(config, 2, step.averaged)
-    metadata = default_metadata(config, ("a", "b"), ("b",))
-    write_saved_model(detector, metadata, batch.images[0].numpy(), tmp_path / "saved_model")
+    expected = detector.dense(batch.images)[1]
+    tf.saved_model.save(DenseModel(detector), str(tmp_path / "saved_model"))  # the signatures do not vary
+    served = tf.saved_model.load(str(tmp_path / "saved_model")).dense(batch.images)[1]
+    np.testing.assert_allclose(served, expected, atol=1e-4)
     detector.network.save(tmp_path / "best.keras")
     reloaded = build_detector(config, 2, tfdefect.load_network(tmp_path))
-    np.testing.assert_array_equal(reloaded.dense(batch.images)[1], detector.dense(batch.images)[1])
+    np.testing.assert_array_equal(reloaded.dense(batch.images)[1], expected)

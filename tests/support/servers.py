@@ -110,7 +110,7 @@ def create_bucket(name):
 
     def is_writable():
         with suppress(StorageError):
-            filesystem.require_writable(f"s3://{name}")
+            filesystem.write(f"s3://{name}/ready", bytes(100_000))  # an empty file needs no volume, and so passes early
             return True
 
     wait_until(is_writable)
