@@ -40,6 +40,7 @@ class Optimizer:
         updates = tf.maximum(self._iterations.assign_add(enabled), 1)
         adam_rate = rate * tf.sqrt(1 - ADAM_BETA_2**updates) / (1 - self.settings.momentum**updates)
         kept = 1 - rate * decay
+        epsilon, zero = tf.constant(ADAM_EPSILON), tf.zeros([])  # once, as each constant lengthens the tracing
         for variable, gradient, slots in zip(self.variables, gradients, self._slots, strict=True):
             weight, decays = variable.value, variable.name.endswith("kernel")
             if self.settings.optimizer == "adamw":
@@ -48,7 +49,7 @@ class Optimizer:
                 # The bias correction is already in the rate, so the two powers are 0.
                 tf.raw_ops.ResourceApplyAdam(
                     var=weight.handle, m=slots[0].handle, v=slots[1].handle, grad=gradient, lr=adam_rate,
-                    beta1=momentum, beta2=beta_2, epsilon=ADAM_EPSILON, beta1_power=0.0, beta2_power=0.0,
+                    beta1=momentum, beta2=beta_2, epsilon=epsilon, beta1_power=zero, beta2_power=zero,
                 )  # fmt: skip
             else:
                 gradient = rate * (gradient + decay * weight if decays else gradient)

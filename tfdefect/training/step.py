@@ -150,15 +150,16 @@ class TrainStep:
         norm = tf.linalg.global_norm(sums.gradients) / positives
         finite = tf.math.is_finite(norm) & tf.math.is_finite(loss)
         enabled = tf.cast(finite, tf.float32)
-        factor = tf.minimum(1.0, self.config.train.clip_norm / norm) / positives
-        gradients = (tf.where(finite, gradient * factor, 0.0) for gradient in sums.gradients)
+        factor = tf.where(finite, tf.minimum(1.0, self.config.train.clip_norm / norm) / positives, 0.0)
+        gradients = (tf.raw_ops.MulNoNan(x=gradient, y=factor) for gradient in sums.gradients)  # 0 even for a NaN
         for optimizer, rate in zip(self._active(frozen), (settings.rate, settings.backbone_rate), strict=False):
             optimizer.apply([next(gradients) for _ in optimizer.variables], rate * self.rate_scale, enabled)
 
         fraction = (1 - settings.average) * enabled
         for average, weight in zip(self.averaged.weights, self.detector.network.weights, strict=True):
             if self.config.train.average and average.value.dtype.is_floating:
-                average.value.assign_add(fraction * (weight.value - average.value))
+                gap = average.value - weight.value  # the fused kernel saves a pass over the weights
+                tf.raw_ops.ResourceApplyGradientDescent(var=average.value.handle, alpha=fraction, delta=gap)
             else:
                 average.value.assign(weight.value)
         for name, value in sums.losses.items():
