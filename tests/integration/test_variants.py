@@ -43,8 +43,8 @@ def test_variant_steps_and_exports(name, settings, tmp_path):
     detector = build_detector(config, 2, step.averaged)
     expected = detector.dense(batch.images)[1]
     tf.saved_model.save(DenseModel(detector), str(tmp_path / "saved_model"))  # the signatures do not vary
-    served = tf.saved_model.load(str(tmp_path / "saved_model")).dense(batch.images)[1]
-    np.testing.assert_allclose(served, expected, atol=1e-4)
+    loaded = tf.saved_model.load(str(tmp_path / "saved_model"))
+    np.testing.assert_allclose(loaded.dense(batch.images)[1], expected, atol=1e-4)
     detector.network.save(tmp_path / "best.keras")
     reloaded = build_detector(config, 2, tfdefect.load_network(tmp_path))
     np.testing.assert_array_equal(reloaded.dense(batch.images)[1], expected)

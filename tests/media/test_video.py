@@ -110,10 +110,10 @@ def test_a_full_disk_is_an_error(tmp_path):
 def test_a_transport_stream_cut_at_a_disk_block_or_split_between_key_frames_says_so(tmp_path):
     path = pan(tmp_path / "a.ts")
     whole = path.read_bytes()
+    with av.open(str(path)) as container:
+        fifth = [packet.pos for packet in container.demux()][4]
     path.write_bytes(whole[: 3 * 4096])  # a multiple of the other packet size, 192
     assert "cut short" in str(frames_and_error(path)[1])
-    with av.open(str(pan(path))) as container:
-        fifth = [packet.pos for packet in container.demux()][4]
     path.write_bytes(whole[fifth:])
     frames, error = frames_and_error(path)
     assert isinstance(error, PartlyRead) and f"{36 - len(frames)} frames before its first key frame" in str(error)

@@ -26,9 +26,9 @@ def pan(path, ticks=range(40), codec="libx264", sound=0, streams=1, rotation=0, 
     """A frame at each of `ticks`, in 25ths of a second, and `sound` seconds of silence. `options` are the muxer's."""
     scene, rng = picture(0, (400, 64)), np.random.default_rng(0)
     with av.open(str(path), "w", options=options) as container:
-        videos = [
-            container.add_stream(codec, 25, options={} if codec == "libx264" else {"qmax": "2"}) for _ in range(streams)
-        ]
+        # With its assembly, x264 gives other bytes from one call to the next on some processors.
+        settings = {"x264-params": "asm=0"} if codec == "libx264" else {"qmax": "2"}
+        videos = [container.add_stream(codec, 25, options=dict(settings)) for _ in range(streams)]
         for video in videos:
             video.cctx.width, video.cctx.height, video.cctx.gop_size = 96, 64, 10
             video.cctx.thread_count = 1  # the same file on every machine
