@@ -18,6 +18,13 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A block that needs a GPU, a server or the reader's own files says why in a comment above it.
 BLOCK = re.compile(r"(<!-- not run: [^>]+ -->\n)?```(sh|bash|python)\n(.*?)```", re.DOTALL)
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+SHORT_RUN = """
+EPOCHS = 1
+import tfdefect.datasets.demo.scene as scene
+scene.write_demo_scenes.__kwdefaults__.update(train=20, val=20, test=20)
+if globals().get("MODEL") == "demo":  # which would draw hundreds of scenes of its own
+    DATA = "runs/demo/scenes"
+"""
 WIDGET = "application/vnd.jupyter.widget-view+json"
 MACHINE_PATH = re.compile(r"/(?:tmp|work|root|home|Users|var|mnt|opt|usr)/[^\s\"]*|\b[A-Z]:\\\\[^\s\"]*")
 
@@ -100,12 +107,13 @@ def tidy(notebook):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook_runs_and_shows_something(path, workspace):
-    """For one epoch. With TFDEFECT_UPDATE_NOTEBOOKS=1 it runs as written, and keeps its outputs, ready to commit."""
+def test_notebook_runs_and_shows_something(path, workspace, request):
+    """Briefly. With TFDEFECT_UPDATE_NOTEBOOKS=1 it runs as written, and keeps its outputs, ready to commit."""
     nbclient, nbformat = (pytest.importorskip(name, reason='needs ".[dev]"') for name in ("nbclient", "nbformat"))
     notebook = nbformat.read(path, as_version=4)
     if not (update := os.environ.get("TFDEFECT_UPDATE_NOTEBOOKS") == "1"):
-        notebook.cells[0].source += "\nEPOCHS = 1"
+        request.getfixturevalue("few_scenes")
+        notebook.cells[0].source += SHORT_RUN
     nbclient.execute(notebook, cwd=str(workspace), timeout=900, record_timing=False, coalesce_streams=True)
     assert shows_a_table_and_a_picture(notebook)
     if update:

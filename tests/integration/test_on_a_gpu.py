@@ -35,8 +35,8 @@ write_untrained(small_config("ssd"), pathlib.Path(sys.argv[1]))
 """
 
 
-def run(*command, cpu=False):
-    environment = os.environ | ({"CUDA_VISIBLE_DEVICES": "-1"} if cpu else {})
+def run(*command, cpu=False, **variables):
+    environment = os.environ | variables | ({"CUDA_VISIBLE_DEVICES": "-1"} if cpu else {})
     done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done
@@ -66,14 +66,15 @@ def resumed(device, scenes):
     settings = ["train.batch_size=4", "model.size=[128,160]", "detect.flips=true", "machine.xla=true"]
     options = ["--data", scenes, "--model", "demo", "--epochs", str(EPOCHS[device]), "--set", *settings]
     command = [*COMMAND, "train", "--out", out, *options, "train.validate_every=1"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as first:
+    compiled = {"TFDEFECT_XLA_CACHE": str(scenes.with_name(f"compiled-{device}"))}
+    with subprocess.Popen(command, env=os.environ | compiled, stderr=subprocess.PIPE, text=True) as first:
         said = ""
         for line in first.stderr:
             said += line
             if line.startswith("Validating") and said.count("Validating") == 1:
                 first.send_signal(signal.SIGTERM)
     assert first.returncode == 130, said
-    return RunFolder(out), run(*COMMAND, "train", "--out", out, "--resume").stderr
+    return RunFolder(out), run(*COMMAND, "train", "--out", out, "--resume", **compiled).stderr
 
 
 def test_it_trains_with_xla_and_resumes(resumed, device):

@@ -7,7 +7,7 @@ from tests.support.batches import painted_batch
 from tfdefect.config import preset
 from tfdefect.config.sections import AugmentSettings
 from tfdefect.pipeline.augment import augment
-from tfdefect.pipeline.loader import training_batches
+from tfdefect.pipeline.loader import ordered_epoch, shuffled_epoch, training_batches
 from tfdefect.pipeline.views import Views
 from tfdefect.records import Annotations, Photo
 
@@ -95,6 +95,12 @@ def test_each_pass_shows_every_photo_with_all_its_boxes_and_can_resume(photos):
     assert sorted(first) == sorted(second) == [0, 1, 2, 3, 4] and first != second
     assert box_counts(training_batches(views, 2, seed=0, first_step=3), 2) == counts[3:]
     assert box_counts(training_batches(views, 2, seed=0, part=1, parts=2), 5) == [pair[1:] for pair in counts]
+
+
+def test_no_pipeline_starts_the_tuner_whose_thread_delays_its_end(photos):
+    views = Views(photos, preset("demo").with_settings({"model.size": 64, "tiles.train": False}))
+    for batches in (training_batches(views, 2, 0), shuffled_epoch(views, 2, 0), ordered_epoch(views, 2)):
+        assert batches.options().autotune.enabled is False
 
 
 def test_tiles_show_objects_at_native_scale_among_whole_and_empty_views(photos):

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from tests.support.batches import small_step, targets_of, two_object_batch
-from tfdefect.config import PRESETS, preset
+from tfdefect.config import preset
 from tfdefect.config.sections import TrainSettings
 from tfdefect.detectors import build_detector
 from tfdefect.inference.nms import multiclass_nms
@@ -113,11 +113,10 @@ def test_frozen_weights_stay_bit_identical_and_move_once_released(name):
         assert not np.array_equal(head_before, head.get_weights()[0])
 
 
-@pytest.mark.parametrize(
-    "name",  # cstd-plus has cstd's network and demo's losses
-    [name if name == "demo" else pytest.param(name, marks=pytest.mark.slow) for name in PRESETS if name != "cstd-plus"],
+@pytest.mark.parametrize(  # cstd-plus has demo's losses, and ssd-baseline is fitted in test_fit.py
+    "name", ["demo", *(pytest.param(name, marks=pytest.mark.slow) for name in ("cstd", "cstd-lite", "ssd"))]
 )
-def test_each_preset_overfits_a_few_images(name):
+def test_each_recipe_overfits_a_few_images(name):
     ssd = name.startswith("ssd")
     recipe = {
         "train.optimizer": "adamw",
@@ -125,6 +124,8 @@ def test_each_preset_overfits_a_few_images(name):
         "train.average": 0,
         "train.epochs": 50 if ssd else 120,
     }
+    if name == "cstd":  # test_backbones.py checks Swin-T's gradients
+        recipe |= {"model.backbone": "tiny", "model.neck_width": 24, "model.neck_depth": 1, "model.head_width": 32}
     step = small_step(name, STILL | recipe | {"machine.precision": "auto", "train.backbone_rate": 0.1})
     size = step.config.model.size
     schedule, batch = Schedule(step.config, photos=2), two_object_batch(size)

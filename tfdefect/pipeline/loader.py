@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfdefect.cpu import CORES
 from tfdefect.pipeline.batch import Batch, Targets
 from tfdefect.pipeline.views import View, Views
 
@@ -58,6 +59,13 @@ def prefetch_to(device: str, dataset: tf.data.Dataset) -> tf.data.Dataset:
     return wide.apply(tf.data.experimental.prefetch_to_device(device, buffer_size=2))
 
 
+def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """The tuner's thread can miss the signal to stop. Ending an iterator then waits out its sleep, up to a minute."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
+
+
 def cast_all(tensors: Any, old: tf.DType, new: tf.DType) -> Any:
     """The same nested structure, with the tensors of one type cast to another."""
     return tf.nest.map_structure(lambda value: tf.cast(value, new) if value.dtype == old else value, tensors)
@@ -74,5 +82,5 @@ def _batches(
         image, extent, *targets = [tf.ensure_shape(*pair) for pair in zip(values, shapes, strict=True)]
         return Batch(image, extent, Targets(*targets))
 
-    examples = numbers.map(example, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
-    return examples.batch(batch_size, drop_remainder).prefetch(2)
+    examples = numbers.map(example, num_parallel_calls=CORES, deterministic=True)
+    return without_autotuning(examples.batch(batch_size, drop_remainder).prefetch(2))

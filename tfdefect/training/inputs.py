@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfdefect.pipeline.batch import Batch
-from tfdefect.pipeline.loader import prefetch_to, training_batches
+from tfdefect.pipeline.loader import prefetch_to, training_batches, without_autotuning
 from tfdefect.pipeline.views import Views
 from tfdefect.training.distributed.tf_config import Worker
 from tfdefect.training.schedule import Schedule, StepSettings
@@ -40,4 +40,4 @@ def _settings(schedule: Schedule, first_step: int) -> tf.data.Dataset:
         values = tf.numpy_function(lambda number: schedule.at(int(number)), [step], [each.dtype for each in example])
         return StepSettings(*[tf.ensure_shape(value, each.shape) for value, each in zip(values, example, strict=True)])
 
-    return tf.data.Dataset.range(first_step, schedule.steps).map(at)
+    return without_autotuning(tf.data.Dataset.range(first_step, schedule.steps).map(at))
