@@ -32,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = new_parser(__doc__, "time-to-accuracy")
     add = parser.add_argument
     add("--data", type=Path, required=True, help="with train and val splits")
-    add("--peers", nargs="+", default=list(STARTS), help="of %(default)s; or .pt files with COCO weights")
+    add("--peers", nargs="+", required=True, help=f"YOLOv5n's .safetensors, a .pt file, or any of {list(STARTS)}")
     add("--minutes", type=float, default=25, help="of training for each peer")
     add("--side", type=int, default=640, help="the long side of the peers' input")
     add("--seed", type=int, default=0)
@@ -97,7 +97,7 @@ def main() -> None:
         source.write_text(str(arguments.data.resolve()))
     if source.read_text() != str(arguments.data.resolve()):
         sys.exit(f"{arguments.out} holds runs on {source.read_text()}. Choose another --out.")
-    peers = {name: peer_curve(name, arguments) for name in arguments.peers}
+    peers = {Path(name).stem: peer_curve(name, arguments) for name in arguments.peers}
     ours = {f"{arguments.model}, {epochs} epochs": our_curve(epochs, arguments) for epochs in arguments.epochs}
 
     rows = []

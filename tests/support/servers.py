@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -103,6 +104,7 @@ def s3_server(prefix=()):
             yield ports["s3.port"]
 
 
+@cache  # a process has one server
 def create_bucket(name):
     """And wait until it takes files, which is some seconds after the server has started."""
     if not (system := filesystem.open_filesystem("s3")).exists(name):
