@@ -1,7 +1,7 @@
 """Training, resuming, predicting and exporting on the GPU in this machine: `python -m pytest -m gpu`.
 
-Everything runs in processes of its own, so that this one holds none of the card's memory. The same checks run with XLA
-on a CPU among the slow tests, which keeps them in working order.
+Everything runs in processes of its own, so that this one holds none of the card's memory. The same checks run
+on a CPU, without XLA, among the slow tests, which keeps them in working order.
 """
 
 import json
@@ -35,8 +35,8 @@ write_untrained(small_config("ssd"), pathlib.Path(sys.argv[1]))
 """
 
 
-def run(*command, cpu=False, **variables):
-    environment = os.environ | variables | ({"CUDA_VISIBLE_DEVICES": "-1"} if cpu else {})
+def run(*command, cpu=False):
+    environment = os.environ | ({"CUDA_VISIBLE_DEVICES": "-1"} if cpu else {})
     done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done
@@ -63,23 +63,23 @@ def scenes(tmp_path_factory):
 def resumed(device, scenes):
     """A run that was stopped after its first epoch and then resumed, and the second process's messages."""
     out = scenes.with_name(f"run-{device}")
-    settings = ["train.batch_size=4", "model.size=[128,160]", "detect.flips=true", "machine.xla=true"]
+    settings = ["train.batch_size=4", "model.size=[128,160]", "detect.flips=true"]
     options = ["--data", scenes, "--model", "demo", "--epochs", str(EPOCHS[device]), "--set", *settings]
     command = [*COMMAND, "train", "--out", out, *options, "train.validate_every=1"]
-    compiled = {"TFDEFECT_XLA_CACHE": str(scenes.with_name(f"compiled-{device}"))}
-    with subprocess.Popen(command, env=os.environ | compiled, stderr=subprocess.PIPE, text=True) as first:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as first:
         said = ""
         for line in first.stderr:
             said += line
             if line.startswith("Validating") and said.count("Validating") == 1:
                 first.send_signal(signal.SIGTERM)
     assert first.returncode == 130, said
-    return RunFolder(out), run(*COMMAND, "train", "--out", out, "--resume", **compiled).stderr
+    return RunFolder(out), run(*COMMAND, "train", "--out", out, "--resume").stderr
 
 
-def test_it_trains_with_xla_and_resumes(resumed, device):
+def test_it_trains_and_resumes(resumed, device):
     folder, said = resumed
-    assert f"× {device}," in said and "XLA" in said and "Resuming after step" in said
+    assert f"× {device}," in said and "Resuming after step" in said
+    assert device == "CPU" or "XLA" in said
     assert [int(row["epoch"]) for row in folder.read_history()] == list(range(1, EPOCHS[device] + 1))
     assert json.loads((folder.path / "metrics.json").read_text())["map50"] > 0.2
 

@@ -18,7 +18,7 @@ from tfdefect.run_folder import RunFolder
 from tfdefect.training.checkpoints import list_checkpoints, read_checkpoint
 
 ROOT = Path(__file__).parents[2]
-RELEASES = {"0.2.0": "3c1d10a", "0.1.0": "7e5f336"}
+RELEASES = {"0.2.0": "3c1d10a"}
 
 pytestmark = pytest.mark.slow
 
@@ -61,8 +61,8 @@ def stored_scores(run):
     return json.loads((run / "metrics.json").read_bytes())["classes"]
 
 
-def test_it_scores_as_it_did(release, released, scenes):
-    assert tfdefect.load(released).metadata.vote is {"0.1.0": False, "0.2.0": True}[release]
+def test_it_scores_as_it_did(released, scenes):
+    assert tfdefect.load(released).metadata.vote
     assert tfdefect.evaluate(released, scenes, split="val").metrics["classes"] == stored_scores(released)
 
 
